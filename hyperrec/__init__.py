@@ -1,0 +1,48 @@
+"""Graph learning on task hypergraphs."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from hyperrec import encoders as encoders
+    from hyperrec import nn as nn
+    from hyperrec import tasks as tasks
+    from hyperrec.data import Dataset as Dataset
+    from hyperrec.data import load as load
+    from hyperrec.errors import HyperrecError as HyperrecError
+    from hyperrec.hypergraph import Hypergraph as Hypergraph
+    from hyperrec.run.fit import fit as fit
+    from hyperrec.run.run import Run as Run
+    from hyperrec.run.run import load_run as load_run
+    from hyperrec.tasks import Task as Task
+    from hyperrec.tasks import default_tasks as default_tasks
+    from hyperrec.tasks import task as task
+
+# Names load on first use, so that `import hyperrec` does not wait for torch or pandas.
+_HOMES = {
+    "Dataset": "data",
+    "load": "data",
+    "HyperrecError": "errors",
+    "Hypergraph": "hypergraph",
+    "fit": "run.fit",
+    "Run": "run.run",
+    "load_run": "run.run",
+    "Task": "tasks",
+    "default_tasks": "tasks",
+    "task": "tasks",
+}
+_PACKAGES = ("encoders", "nn", "tasks")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f"hyperrec.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"hyperrec.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'hyperrec' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*_HOMES, *_PACKAGES, "__version__"])

@@ -1,0 +1,3 @@
+from hyperrec.cli import main
+
+main()

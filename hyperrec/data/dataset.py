@@ -1,0 +1,146 @@
+"""The `Dataset`: interactions, node tables and side tables, under the user's own IDs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hyperrec.data.clean import clean_interactions, clean_nodes, clean_side_table
+from hyperrec.data.kinds import Column
+from hyperrec.data.names import spellings, squash
+from hyperrec.data.options import DataOptions
+from hyperrec.data.table import Table
+from hyperrec.data.times import as_numbers
+from hyperrec.data.vocabulary import Vocabulary
+from hyperrec.errors import HyperrecError
+
+Source = pd.DataFrame | Table
+
+
+class Dataset:
+    """Data frames in the folder layout. `hr.load` builds one from files.
+
+    Args:
+        interactions: a `user` and an `item` column, and any of the optional ones.
+        items, users: the node's column, then its attributes.
+        tables: by name: relations, memberships, and the tables of other node types (`authors`).
+        options: the keys of `dataset.toml`, such as `user="customer_no"`.
+
+    Attributes:
+        interactions: sorted by user, then by time; ties keep the order of the file.
+        user_num, item_num: the vocabulary rows of each interaction.
+        nodes: a table for each node type, with one row for each ID of its vocabulary.
+        notes: what was left out or assumed while reading.
+    """
+
+    def __init__(
+        self,
+        interactions: Source,
+        items: Source | None = None,
+        users: Source | None = None,
+        tables: Mapping[str, Source] | None = None,
+        **options: Any,
+    ) -> None:
+        self.options = DataOptions.parse(options, "the data options")
+        self.notes: list[str] = []
+        self.columns: list[Column] = []
+        given = {"interactions": interactions, "items": items, "users": users, **(tables or {})}
+        sources = {name: _table(name, s) for name, s in given.items() if s is not None}
+        self.encodings = {s.source: s.encoding for s in sources.values() if s.encoding}
+        events = clean_interactions(sources.pop("interactions"), self.options, self.notes)
+
+        described: dict[str, pd.DataFrame] = {}
+        for name in list(sources):
+            if node := self._node_type_of(name, sources[name]):
+                described[node], columns = clean_nodes(
+                    sources.pop(name), node, self.options, self.notes
+                )
+                self.columns += columns
+        self._check_declared_columns()
+        self.vocabularies: dict[str, Vocabulary] = {}
+        self.nodes: dict[str, pd.DataFrame] = {}
+        for node in dict.fromkeys(["user", "item", *described]):
+            self._add_node_type(node, events, described.get(node))
+        self.tables = {
+            name: clean_side_table(source, list(self.nodes), self.options, self.notes)
+            for name, source in sources.items()
+        }
+
+        user_num = self.vocabularies["user"].nums(events["user"])
+        keys = [as_numbers(events[name]) for name in ("position", "timestamp") if name in events]
+        order = np.lexsort([*keys, user_num])
+        self.interactions = events.take(order).reset_index(drop=True)
+        self.user_num = user_num[order]
+        self.item_num = self.vocabularies["item"].nums(self.interactions["item"])
+
+    @property
+    def items(self) -> pd.DataFrame:
+        return self.nodes["item"]
+
+    @property
+    def users(self) -> pd.DataFrame:
+        return self.nodes["user"]
+
+    @property
+    def ordered(self) -> bool:
+        return "timestamp" in self.interactions or "position" in self.interactions
+
+    @property
+    def dated(self) -> bool:
+        """Whether timestamps are real times, and not just counters."""
+        return "timestamp" in self.interactions and self.interactions["timestamp"].dtype.kind == "M"
+
+    @property
+    def scenarios(self) -> list[str]:
+        return sorted(self.interactions["scenario"].unique()) if "scenario" in self.interactions else []
+
+    def __repr__(self) -> str:
+        counts = [f"{len(vocabulary):,} {node}s" for node, vocabulary in self.vocabularies.items()]
+        return f"<Dataset: {', '.join(counts)}, {len(self.interactions):,} interactions>"
+
+    def _node_type_of(self, name: str, table: Table) -> str | None:
+        """`authors` describes the node type `author` if it has that column and no other ID."""
+        if name in ("items", "users"):
+            return name[:-1]
+        columns = {squash(str(column)) for column in table.frame.columns}
+        taken = {*spellings("user", self.options), *spellings("item", self.options)}
+        if columns & {"related", "hyperedge", *taken}:
+            return None
+        return next((n for n in singulars(name) if columns & {*spellings(n, self.options)}), None)
+
+    def _add_node_type(self, node: str, events: pd.DataFrame, table: pd.DataFrame | None) -> None:
+        interacting = [events[node]] if node in ("user", "item") else []
+        vocabulary = Vocabulary.of(*interacting, *([] if table is None else [table[node]]))
+        frame = pd.DataFrame({node: vocabulary.ids})
+        if table is not None:
+            if interacting and len(table) and not table[node].isin(events[node].unique()).any():
+                raise HyperrecError(
+                    f"the {node}s table and the interactions share no {node}: one has IDs like "
+                    f"{table[node].iloc[0]!r}, the other like {events[node].iloc[0]!r}"
+                )
+            frame = frame.merge(table, on=node, how="left")
+        self.vocabularies[node], self.nodes[node] = vocabulary, frame
+
+    def _check_declared_columns(self) -> None:
+        present = {(column.node, column.name) for column in self.columns}
+        for node, kinds in self.options.columns.items():
+            for name in kinds:
+                if (node, name) not in present:
+                    raise HyperrecError(f"columns.{node}.{name} is set, but there is no such column")
+
+
+def singulars(name: str) -> list[str]:
+    """The node types that a table's name could stand for: `authors`, `boxes`, `categories`."""
+    endings = (("s", ""), ("es", ""), ("ies", "y"))
+    return [name.removesuffix(end) + new for end, new in endings if name.endswith(end)]
+
+
+def _table(name: str, source: Source) -> Table:
+    if isinstance(source, Table):
+        return source
+    if not isinstance(source, pd.DataFrame):
+        raise HyperrecError(f"{name} must be a pandas DataFrame, not {type(source).__name__}")
+    # An index with a name is a column that the user has set aside, most often the ID.
+    named = any(level is not None and level not in source for level in source.index.names)
+    return Table(source.reset_index() if named else source, f"the {name} frame")

@@ -1,0 +1,106 @@
+"""The events that a model reads to make a user's vector, and the items that it should then find."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from hyperrec.data.split import Part, Split
+from hyperrec.data.units import group_numbers
+
+ANY_SCENARIO = -1
+
+
+@dataclass(frozen=True)
+class Histories:
+    """One query for each user and scenario. Query q owns `item[offsets[q]:offsets[q + 1]]`."""
+
+    user: np.ndarray
+    scenario: np.ndarray
+    """An index into the data set's scenarios, or `ANY_SCENARIO`."""
+    offsets: np.ndarray
+    item: np.ndarray
+    """Oldest first."""
+    weight: np.ndarray
+    target_query: np.ndarray
+    target_item: np.ndarray
+    num_items: int
+
+    def __len__(self) -> int:
+        return len(self.user)
+
+    @cached_property
+    def query(self) -> np.ndarray:
+        """The query that owns each event."""
+        return np.repeat(np.arange(len(self)), np.diff(self.offsets))
+
+    @cached_property
+    def seen(self) -> sparse.csr_array:
+        return indicator(self.query, self.item, (len(self), self.num_items))
+
+    @cached_property
+    def targets(self) -> sparse.csr_array:
+        return indicator(self.target_query, self.target_item, (len(self), self.num_items))
+
+    @classmethod
+    def known(cls, split: Split) -> "Histories":
+        """Every user with every known row: what `recommend` and `export` read."""
+        users = np.arange(len(split.data.users))
+        none = np.empty(0, dtype=np.int64)
+        rows = np.arange(len(split.part))
+        scenario = np.full(len(users), ANY_SCENARIO)
+        return cls._of(split, users, scenario, split.data.user_num, rows, none, none)
+
+    @classmethod
+    def held_out(cls, split: Split, part: Part, unscored: np.ndarray | None = None) -> "Histories":
+        """The users with rows in `part`, each reading the parts before it.
+
+        Rows marked in `unscored` are no targets, because something was trained on them.
+        """
+        data = split.data
+        scenario = np.full(len(split.part), ANY_SCENARIO)
+        if data.scenarios:
+            scenario = pd.factorize(data.interactions["scenario"], sort=True)[0]
+        asked = np.flatnonzero(split.rows(part) & (True if unscored is None else ~unscored))
+        target_query = group_numbers(data.user_num[asked], scenario[asked])
+        first = asked[np.unique(target_query, return_index=True)[1]]
+
+        readable = np.flatnonzero(split.part < part)
+        bounds = np.searchsorted(data.user_num[readable], np.arange(len(data.users) + 1))
+        start, length = bounds[data.user_num[first]], np.diff(bounds)[data.user_num[first]]
+        query = np.repeat(np.arange(len(first)), length)
+        rows = readable[np.arange(len(query)) + np.repeat(start - (np.cumsum(length) - length), length)]
+        if split.method == "given" and split.ordered:
+            # A split made for each scenario apart leaves other scenarios' later events in training.
+            future = (rows > first[query]) & (scenario[rows] != scenario[first][query])
+            query, rows = query[~future], rows[~future]
+        users, targets = data.user_num[first], data.item_num[asked]
+        return cls._of(split, users, scenario[first], query, rows, target_query, targets)
+
+    @classmethod
+    def _of(
+        cls,
+        split: Split,
+        user: np.ndarray,
+        scenario: np.ndarray,
+        query: np.ndarray,
+        rows: np.ndarray,
+        target_query: np.ndarray,
+        target_item: np.ndarray,
+    ) -> "Histories":
+        data = split.data
+        offsets = np.searchsorted(query, np.arange(len(user) + 1))
+        weight = np.ones(len(rows), dtype=np.float32)
+        if "weight" in data.interactions:
+            weight = data.interactions["weight"].to_numpy(np.float32)[rows]
+        item = data.item_num[rows]
+        return cls(user, scenario, offsets, item, weight, target_query, target_item, len(data.items))
+
+
+def indicator(row: np.ndarray, column: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
+    """A matrix with 1 at each pair, however often the pair is listed."""
+    matrix = sparse.csr_array((np.ones(len(row), dtype=np.float32), (row, column)), shape)
+    matrix.data[:] = 1
+    return matrix

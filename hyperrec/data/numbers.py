@@ -1,0 +1,55 @@
+"""Numbers written as text: `1234.5`, `1,234.50`, `1.234,5`, `$25.00`."""
+
+import pandas as pd
+
+from hyperrec.errors import HyperrecError
+
+_MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"]
+_DECORATION = "[\\s\u00a0\u202f$€£¥₹%]"
+_NOTATION = {
+    ".": r"[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?",
+    ",": r"[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)(?:[eE][+-]?\d+)?",
+}
+
+
+def without_blanks(values: pd.Series) -> pd.Series:
+    """Text in which the usual marks of a missing number or date are missing."""
+    text = values.astype("str").str.strip()
+    return text.mask(text.str.lower().isin(_MISSING))
+
+
+def parse_numbers(values: pd.Series, decimal: str | None, where: str) -> pd.Series:
+    """Floats, with NaN for each cell that is no number. One decimal mark serves the column."""
+    if pd.api.types.is_numeric_dtype(values):
+        return values.astype("float64")
+    text = values.astype("str").str.replace(_DECORATION, "", regex=True).str.replace("−", "-")
+    fits = {mark: text.str.fullmatch(pattern) for mark, pattern in _NOTATION.items()}
+    if decimal is None:
+        point, comma = int(fits["."].sum()), int(fits[","].sum())
+        doubtful = fits["."] & fits[","] & text.str.contains(",", regex=False)
+        if point == comma and doubtful.any():
+            raise HyperrecError(
+                f"{where}: the comma in {values[doubtful].iloc[0]!r} could mark decimals or "
+                'thousands; set decimal = "," or "." in dataset.toml'
+            )
+        decimal = "." if point >= comma else ","
+    thousands = "," if decimal == "." else "."
+    plain = text.where(fits[decimal]).str.replace(thousands, "").str.replace(decimal, ".")
+    return plain.astype("float64[pyarrow]").astype("float64")
+
+
+def require_numbers(values: pd.Series, decimal: str | None, where: str) -> pd.Series:
+    """Like `parse_numbers`, but a cell that is neither a number nor blank is refused."""
+    numbers = parse_numbers(values, decimal, where)
+    unread = without_blanks(values[numbers.isna()]).dropna()
+    if len(unread):
+        raise HyperrecError(f"{where}: {unread.iloc[0]!r} is not a number")
+    return numbers
+
+
+def plain_numbers(values: pd.Series) -> pd.Series:
+    """A text column as numbers if that loses nothing (no `007`, no 20 digits), else as it is."""
+    present = values.dropna()
+    if present.empty or not present.str.fullmatch(r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?").all():
+        return values
+    return pd.to_numeric(values)

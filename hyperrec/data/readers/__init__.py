@@ -1,0 +1,52 @@
+"""One reader a file format. Each returns a `Table`, and leaves the typing of columns to others."""
+
+from collections.abc import Set
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from hyperrec.data.readers import adjacency, delimited, jsonl, recbole
+from hyperrec.data.readers.text import read_bytes, read_text
+from hyperrec.data.table import Table
+from hyperrec.errors import HyperrecError
+
+_DELIMITED = ("csv", "tsv", "dat")
+_JSON_LINES = ("jsonl", "ndjson", "json")
+_RECBOLE = ("inter", "item", "user")
+FORMATS = (*_DELIMITED, "parquet", *_JSON_LINES, *_RECBOLE, "txt")
+
+
+def stem_and_format(path: Path) -> tuple[str, str]:
+    plain = path.with_suffix("") if path.suffix.lower() == ".gz" else path
+    return plain.stem, plain.suffix[1:].lower()
+
+
+def read_table(path: Path, ids: Set[str], encoding: str | None) -> Table:
+    """Read any supported file. `ids` holds the squashed column names that mark a header."""
+    stem, form = stem_and_format(path)
+    if form not in FORMATS:
+        raise HyperrecError(f"{path.name}: the formats are {', '.join(FORMATS)}, gzipped or not")
+    if form == "parquet":
+        return _read_parquet(path)
+    text, encoding = read_text(path, encoding)
+    if form in _JSON_LINES:
+        table = jsonl.read(text, path.name, ids)
+    elif form in _RECBOLE:
+        table = recbole.read(text, path.name, ids)
+    elif form == "txt" and not delimited.starts_with_header(text, ids):
+        table = adjacency.read(text, path.name, stem)
+    else:
+        table = delimited.read(text, path.name, ids)
+    table.encoding = encoding
+    return table
+
+
+def _read_parquet(path: Path) -> Table:
+    try:
+        columns = pq.read_table(pa.BufferReader(read_bytes(path)))
+    except (pa.ArrowException, OSError) as error:
+        raise HyperrecError(f"{path.name} is not valid Parquet: {error}") from None
+    # Without pandas' metadata a saved index is a column. Objects keep integer IDs exact beside gaps.
+    frame = columns.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+    return Table(frame.drop(columns="__index_level_0__", errors="ignore"), path.name)

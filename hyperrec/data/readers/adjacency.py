@@ -1,0 +1,33 @@
+"""Adjacency lists, as LightGCN and UPRTH ship them: IDs with spaces between, and no header."""
+
+import pandas as pd
+
+from hyperrec.data.table import NotATable, Table
+
+
+def layout(stem: str) -> tuple[str, str] | None:
+    """What a line holds, by the file's name: the node type, and what follows the first ID."""
+    name = stem.lower()
+    prefix = name.partition("_")[0]
+    if name in ("interactions", "train", "valid", "test"):
+        return "user", "items"
+    if "together" in name or "friend" in name:
+        return ("user" if prefix == "user" or "friend" in name else "item"), "members"
+    return (prefix, "values") if prefix in ("user", "item") and not name.endswith("_list") else None
+
+
+def read(text: str, source: str, stem: str) -> Table:
+    node, rest = layout(stem) or ("user", "items")
+    lines = [line.split() for line in text.split("\n")]
+    for number, line in enumerate(lines, 1):
+        if len(line) == 1 and ("," in line[0] or "::" in line[0]):
+            raise NotATable(f"{source}, line {number}: an adjacency list has spaces between its IDs")
+    tokens = pd.Series(lines, index=range(1, len(lines) + 1), dtype=object).explode().dropna()
+    tokens = tokens.astype("str")
+    if rest == "members":
+        columns = {node: tokens.array, "hyperedge": tokens.index.astype("str")}
+    else:
+        following = tokens.index.duplicated()
+        heads = tokens[~following].reindex(tokens.index[following])
+        columns = {node: heads.array, "item" if rest == "items" else "hyperedge": tokens[following].array}
+    return Table(pd.DataFrame(columns), source, untyped=True)

@@ -1,0 +1,102 @@
+"""Delimited text. Nothing is sniffed: the header gives the separator, and every cell is text."""
+
+import csv
+import re
+import tempfile
+from collections.abc import Set
+from pathlib import Path
+
+import pandas as pd
+
+from hyperrec.data.names import squash
+from hyperrec.data.table import NotATable, Table
+from hyperrec.errors import HyperrecError
+
+_SEPARATORS = (",", "\t", ";", "::", "|")
+_HEADER_WITHIN = 30
+"""Lines of titles and comments that may stand above the header."""
+MAX_ROW_BYTES = 2_000_000
+
+
+def read(text: str, source: str, ids: Set[str]) -> Table:
+    lines = text.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]
+    header = _find_header(lines, ids)
+    if header is None:
+        first = next((line for line in lines if line.strip()), None)
+        found = "it is empty" if first is None else f"it starts with {first[:60]!r}"
+        raise NotATable(
+            f"{source}: no header names a user or an item column ({found}); "
+            "add a header, or name the columns with --user and --item"
+        )
+    number, separator, names = header
+    body = text[sum(len(line) + 1 for line in lines[: number + 1]) :]
+    frame = _parse(body, separator, len(names), source, lines_above=number + 1)
+    frame = frame.apply(lambda cells: cells.str.strip().replace("", None)) if len(frame) else frame
+    frame = frame.dropna(how="all").set_axis(names, axis="columns")
+    # A column with no name is a saved row index, or comes from a trailing separator.
+    return Table(frame.loc[:, frame.columns != ""], source, untyped=True)
+
+
+def starts_with_header(text: str, ids: Set[str]) -> bool:
+    return _find_header([text.partition("\n")[0]], ids) is not None
+
+
+def _find_header(lines: list[str], ids: Set[str]) -> tuple[int, str, list[str]] | None:
+    """The first line that names an ID column: its number, its separator and its names."""
+    alone = None
+    for number, line in enumerate(lines):
+        separator, names = max(
+            ((s, _cells(line[:100_000], s)) for s in _SEPARATORS), key=lambda found: len(found[1])
+        )
+        # RecBole writes `name:type`.
+        if not any(squash(name.partition(":")[0]) in ids for name in names):
+            continue
+        if sum(name != "" for name in names) > 1:
+            return number, separator, names
+        alone = alone or (number, separator, names)  # a one-column table, or a one-word title
+    return alone
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    if len(separator) > 1:
+        return [cell.strip() for cell in line.split(separator)]
+    rows = csv.reader([line], delimiter=separator, skipinitialspace=True)
+    return [cell.strip() for cell in next(rows, [])]
+
+
+def _parse(body: str, separator: str, width: int, source: str, lines_above: int) -> pd.DataFrame:
+    import duckdb
+
+    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    # DuckDB reads a path as a glob, and only UTF-8, so it gets a plainly named copy.
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config={**offline}) as database:
+        copy = Path(folder, "rows.csv")
+        copy.write_bytes(body.encode())
+        try:
+            rows = database.read_csv(
+                str(copy),
+                auto_detect=False,
+                header=False,
+                sep=separator,
+                quotechar='"',
+                escapechar='"',
+                columns={f"c{number}": "VARCHAR" for number in range(width)},
+                strict_mode=True,
+                max_line_size=MAX_ROW_BYTES,
+            )
+            return rows.to_arrow_table().to_pandas().astype("str")
+        except duckdb.Error as error:
+            raise HyperrecError(_explain(str(error), source, lines_above)) from None
+
+
+def _explain(message: str, source: str, lines_above: int) -> str:
+    line = re.search(r"CSV Error on Line: (\d+)", message)
+    place = f"{source}, row {int(line[1]) + lines_above}" if line else source
+    if counts := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", message):
+        more = "more" if int(counts[2]) > int(counts[1]) else "fewer"
+        return f"{place}: it has {more} cells than the {counts[1]} of the header"
+    if "unterminated quote" in message:
+        return f"{place}: a quote is not closed, or text follows a closing quote"
+    if "Maximum line size" in message:
+        return f"{place}: a row may hold at most {MAX_ROW_BYTES:,} bytes"
+    return f"{place}: {message.splitlines()[0]}"

@@ -1,0 +1,36 @@
+"""RecBole's atomic files: tab-separated, with `name:type` in the header."""
+
+from collections.abc import Set
+
+import pandas as pd
+
+from hyperrec.data.kinds import LIST_SEPARATOR, split_lists
+from hyperrec.data.options import Kind
+from hyperrec.data.readers import delimited
+from hyperrec.data.table import Table
+
+_KINDS: dict[str, Kind] = {"float": "number", "float_seq": "ignore"}
+
+
+def read(text: str, source: str, ids: Set[str]) -> Table:
+    table = delimited.read(text, source, ids)
+    fields = [field.partition(":") for field in table.frame.columns]
+    table.frame.columns = [name for name, _, _ in fields]
+    for name, _, declared in fields:
+        if declared in _KINDS:
+            table.kinds[name] = _KINDS[declared]
+        elif declared == "token_seq":
+            table.frame[name], table.kinds[name] = _sequence(table.frame[name])
+    # `token` is left to inference: RecBole uses it for titles, years and ages too.
+    return table
+
+
+def _sequence(cells: pd.Series) -> tuple[pd.Series, Kind]:
+    """A `token_seq` is a list of labels, or prose that happens to be split at spaces."""
+    if cells.dropna().str.fullmatch(r"""['"].*['"]""").all():  # 'Makeup', 'Face'
+        inner = cells.str.slice(1, -1)
+        return inner.str.replace(r"""['"], ['"]""", LIST_SEPARATOR, regex=True), "list"
+    joined = cells.str.replace(r"\s+", LIST_SEPARATOR, regex=True)
+    uses = split_lists(joined).value_counts()
+    # In prose, about half of the distinct words occur once.
+    return (cells, "text") if (uses == 1).mean() > 0.35 else (joined, "list")

@@ -1,0 +1,144 @@
+"""Dividing interactions into training, validation and test rows."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import numpy as np
+import pandas as pd
+
+from hyperrec.data.dataset import Dataset
+from hyperrec.data.times import as_numbers
+from hyperrec.data.units import repeats_are_common, units
+from hyperrec.errors import HyperrecError
+
+HELD_OUT_SHARE = 0.1
+"""Of each user's events, for validation and again for the test, in a random split."""
+_USAGE = "last, random, time:DATE, cold-items:0.1, cold-users:0.1 or none"
+
+
+class Part(IntEnum):
+    TRAIN = 0
+    VALID = 1
+    TEST = 2
+
+
+@dataclass(frozen=True)
+class Split:
+    data: Dataset = field(repr=False)
+    method: str
+    seed: int
+    part: np.ndarray = field(repr=False)
+    """The `Part` of each interaction."""
+    unit: np.ndarray = field(repr=False)
+    """Rows with one number give each other away."""
+    repeats: bool
+    """Whether users return to items. If not, the items that they have are masked."""
+
+    @property
+    def ordered(self) -> bool:
+        return self.data.ordered and self.method != "random"
+
+    def rows(self, part: Part) -> np.ndarray:
+        return self.part == part
+
+    def counts(self) -> dict[str, int]:
+        return {part.name.lower(): int(self.rows(part).sum()) for part in Part}
+
+    def describe(self) -> str:
+        sizes = ", ".join(f"{count:,} {name}" for name, count in self.counts().items())
+        masking = "repeats are common, so seen items stay in" if self.repeats else "seen items are masked"
+        return f"split {self.method}: {sizes} rows; {masking}"
+
+
+def make_split(data: Dataset, method: str | None = None, seed: int = 0) -> Split:
+    """Split by `method`; by default by the `split` column, else `last` or `random` by the order."""
+    if seed < 0:
+        raise HyperrecError(f"a seed is 0 or more, not {seed}")
+    if method is None:
+        method = "given" if "split" in data.interactions else "last" if data.ordered else "random"
+    repeats = data.options.repeats
+    if repeats is None:
+        # The rule shapes the split, so it is judged on the training rows of a trial split.
+        trial = _assign(data, method, seed, units(data, repeats=True))
+        repeats = repeats_are_common(data, trial == Part.TRAIN)
+    unit = units(data, repeats)
+    part = _assign(data, method, seed, unit)
+    if not (part == Part.TRAIN).any():
+        raise HyperrecError(f"the split {method!r} leaves no rows to train on")
+    return Split(data, method, seed, part, unit, repeats)
+
+
+def _assign(data: Dataset, method: str, seed: int, unit: np.ndarray) -> np.ndarray:
+    name, _, argument = method.partition(":")
+    rng = np.random.default_rng(seed)
+    part = np.full(len(unit), Part.TRAIN, dtype=np.int8)
+    by_order = data.ordered and name != "random"
+
+    def carve(into: Part) -> None:
+        rows = np.flatnonzero(part == Part.TRAIN)
+        part[rows[_spare(data.user_num[rows], unit[rows], by_order, rng)]] = into
+
+    if method == "none":
+        return part
+    if method in ("last", "random"):
+        if method == "last" and not data.ordered:
+            raise HyperrecError("the split 'last' needs a timestamp or a position column")
+        carve(Part.TEST)
+    elif method == "given" and "split" in data.interactions:
+        part[:] = data.interactions["split"].map({p.name.lower(): int(p) for p in Part})
+    elif name == "time":
+        return _cut_at_time(data, argument, unit)
+    elif name in ("cold-items", "cold-users"):
+        node = data.item_num if name == "cold-items" else data.user_num
+        present = np.unique(node)
+        count = max(1, round(_share(argument, method) * len(present)))
+        part[np.isin(node, rng.choice(present, count, replace=False))] = Part.TEST
+    else:
+        raise HyperrecError(f"unknown split {method!r}; use {_USAGE}")
+    if not (part == Part.VALID).any():
+        carve(Part.VALID)
+    return part
+
+
+def _spare(user: np.ndarray, unit: np.ndarray, by_order: bool, rng: np.random.Generator) -> np.ndarray:
+    """The rows of each user's last unit, or of a random tenth. A user keeps at least one unit."""
+    last_rows = pd.DataFrame({"user": user, "unit": unit}).drop_duplicates("unit", keep="last")
+    order = np.arange(len(last_rows))[::-1] if by_order else rng.permutation(len(last_rows))
+    queue = last_rows.iloc[order]
+    by_user = queue.groupby("user")["unit"]
+    owned = by_user.transform("size")
+    wanted = 1 if by_order else np.maximum(1, np.round(HELD_OUT_SHARE * owned))
+    return np.isin(unit, queue["unit"][(by_user.cumcount() < wanted) & (owned > 1)])
+
+
+def _cut_at_time(data: Dataset, date: str, unit: np.ndarray) -> np.ndarray:
+    """Test from the date on; validation is the latest tenth before it."""
+    if "timestamp" not in data.interactions:
+        raise HyperrecError("the split 'time' needs a timestamp column")
+    stamps = data.interactions["timestamp"]
+    try:
+        if data.dated:
+            cut = pd.to_datetime(date, format="ISO8601", utc=True).timestamp()
+        else:
+            cut = float(date)
+    except ValueError:
+        example = "2024-01-31" if data.dated else "a number, as the timestamps are"
+        raise HyperrecError(f"cannot read the date in 'time:{date}'; write it as {example}") from None
+    ends = pd.Series(as_numbers(stamps)).groupby(unit).transform("max").to_numpy()
+    before = ends < cut
+    if before.all() or not before.any():
+        raise HyperrecError(
+            f"'time:{date}' leaves one side empty: the events run from {stamps.min()} to {stamps.max()}"
+        )
+    late = ends > np.quantile(ends[before], 1 - HELD_OUT_SHARE, method="lower")
+    return np.select([~before, late], [Part.TEST, Part.VALID], Part.TRAIN).astype(np.int8)
+
+
+def _share(argument: str, method: str) -> float:
+    try:
+        share = float(argument or HELD_OUT_SHARE)
+    except ValueError:
+        share = 0
+    if not 0 < share < 1:
+        raise HyperrecError(f"the share in {method!r} must be a number between 0 and 1")
+    return share

@@ -1,0 +1,27 @@
+"""A table as a reader hands it over, before its columns are named and typed."""
+
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from hyperrec.data.options import Kind
+from hyperrec.errors import HyperrecError
+
+
+class NotATable(HyperrecError):
+    """The file names no ID column. In a folder it may simply be there for another purpose."""
+
+
+@dataclass
+class Table:
+    frame: pd.DataFrame
+    source: str
+    """How messages refer to it."""
+    encoding: str | None = None
+    untyped: bool = False
+    """Whether every cell is text because the format has no types."""
+    kinds: dict[str, Kind] = field(default_factory=dict)
+    """Kinds that the file itself declares."""
+
+    def where(self, column: str) -> str:
+        return f"{self.source}, column {column!r}"

@@ -1,0 +1,102 @@
+"""Timestamps: epoch numbers, and dates in one format a column."""
+
+import numpy as np
+import pandas as pd
+
+from hyperrec.data.numbers import require_numbers, without_blanks
+from hyperrec.errors import HyperrecError
+
+_NUMERIC_DATES = [
+    separator.join(order)
+    for separator in "/.- "
+    for year in ("%Y", "%y")
+    for order in (("%d", "%m", year), ("%m", "%d", year))
+]
+_OTHER_DATES = [
+    *("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%m %d, %Y", "%d-%b-%Y", "%d-%b-%y"),
+    *("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y"),
+]
+_CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
+_FORMATS = [date + clock for date in _NUMERIC_DATES + _OTHER_DATES for clock in _CLOCKS]
+ISO_DATE = r"\d{4}-\d{2}-\d{2}"
+
+# Below this, which is 1973 in seconds, a number is a counter and gives only an order.
+_SMALLEST_EPOCH = 1e8
+
+
+def parse_times(
+    values: pd.Series, date_format: str | None, decimal: str | None, where: str
+) -> pd.Series:
+    """UTC datetimes without a zone, or numbers where the column is a mere counter."""
+    if pd.api.types.is_datetime64_any_dtype(values):
+        return _utc(pd.to_datetime(values, utc=True))
+    if date_format is None and pd.api.types.is_numeric_dtype(values):
+        return _from_numbers(values.astype("float64"))
+    text = without_blanks(values)
+    present = text.dropna()
+    if date_format is not None:
+        return _first_format_that_fits(text, [date_format], where)
+    if present.head(100).str.fullmatch(r"[+-]?\d+(?:[.,]\d+)?(?:[eE]\+?\d+)?").all():
+        return _from_numbers(require_numbers(text, decimal, where))
+    if present.head(1).str.match(ISO_DATE).all():
+        return _first_format_that_fits(text, ["ISO8601"], where)
+    return _first_format_that_fits(text, _FORMATS, where)
+
+
+def _from_numbers(numbers: pd.Series) -> pd.Series:
+    low, high = numbers.min(), numbers.max()
+    for scale, compact in ((1, "%Y%m%d"), (1e6, "%Y%m%d%H%M%S")):
+        if low >= 19000101 * scale and high < 21000101 * scale:
+            dates = _read(numbers.round().astype("Int64").astype("str"), compact)
+            if dates.count() == numbers.count():
+                return dates
+    if not _SMALLEST_EPOCH <= high < 1e19:
+        return numbers
+    # Seconds, milliseconds, microseconds or nanoseconds: the first that ends before the year 5000.
+    per_second = next(unit for unit in (1, 1e3, 1e6, 1e9) if high / unit < 1e11)
+    microseconds = np.round(numbers.to_numpy() * (1e6 / per_second))
+    return pd.Series(microseconds.astype("datetime64[us]"), index=numbers.index)
+
+
+def _first_format_that_fits(text: pd.Series, formats: list[str], where: str) -> pd.Series:
+    present = text.dropna()
+    unread = present.head(1)
+    fitting: dict[str, pd.Series] = {}
+    for candidate in formats:
+        if _read(present.head(1), candidate).isna().any():
+            continue
+        dates = _read(text, candidate)
+        unread = text[dates.isna() & text.notna()]
+        if unread.empty:
+            fitting[candidate] = dates
+    if not fitting:
+        raise HyperrecError(
+            f"{where}: cannot read {unread.iloc[0]!r} as a time in the column's one format; "
+            "correct it, or give the format with --date-format"
+        )
+    (first, dates), *others = fitting.items()
+    for other, rival in others:
+        if not rival.equals(dates):
+            raise HyperrecError(
+                f"{where}: {present.iloc[0]!r} could have the day or the month first; "
+                f"pass --date-format '{first}' or '{other}'"
+            )
+    return dates
+
+
+def _read(text: pd.Series, date_format: str) -> pd.Series:
+    try:
+        return _utc(pd.to_datetime(text, format=date_format, errors="coerce", utc=True))
+    except ValueError as error:
+        raise HyperrecError(f"bad date format {date_format!r}: {error}") from None
+
+
+def _utc(dates: pd.Series) -> pd.Series:
+    return dates.dt.tz_localize(None).dt.as_unit("us")
+
+
+def as_numbers(values: pd.Series) -> np.ndarray:
+    """Floats that sort like the column: seconds for dates, NaN for gaps."""
+    if pd.api.types.is_datetime64_any_dtype(values):
+        values = (values - pd.Timestamp(0)).dt.total_seconds()
+    return values.to_numpy(dtype="float64", na_value=np.nan)

@@ -1,0 +1,63 @@
+"""Typed settings, from TOML files and dotted keys, with one-line errors."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from hyperrec.errors import HyperrecError, listing
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], source: str) -> Self:
+        """Defaults overridden by `values`, whose keys may be nested or dotted."""
+        tree = cls().model_dump()
+        known = flatten(tree)
+        for key, value in values.items():
+            _merge(tree, key.split("."), value)
+        try:
+            return cls.model_validate(tree)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            key = ".".join(map(str, fault["loc"]))
+            if fault["type"] == "extra_forbidden":
+                raise HyperrecError(
+                    f"{source} has no setting {key!r}; it has {listing(known, most=40) or 'none'}"
+                ) from None
+            raise HyperrecError(f"{source}: {key}={fault['input']!r}: {fault['msg']}") from None
+
+
+def _merge(tree: dict[str, Any], path: list[str], value: Any) -> None:
+    key, *rest = path
+    if not rest and not isinstance(value, Mapping):
+        tree[key] = value
+        return
+    if not isinstance(tree.get(key), dict):
+        tree[key] = {}
+    if rest:
+        _merge(tree[key], rest, value)
+    else:
+        for name, inner in value.items():
+            _merge(tree[key], [name], inner)
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in tree.items():
+        nested = isinstance(value, Mapping) and value
+        flat |= flatten(value, f"{prefix}{key}.") if nested else {prefix + key: value}
+    return flat
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise HyperrecError(f"{path} is not valid TOML: {error}") from None
