@@ -140,6 +140,8 @@ def _typed(
             frame[name] = require_numbers(values, options.decimal, where)
         elif name in _LABELS:
             frame[name] = as_text(values)
-    if "weight" in frame and len(odd := frame["weight"][~frame["weight"].between(0, np.finfo("f4").max)]):
+    if "weight" in frame and len(
+        odd := frame["weight"][~frame["weight"].between(0, np.finfo("f4").max)]
+    ):
         raise HyperrecError(f"{table.where('weight')}: {odd.iloc[0]} is not a number of 0 or more")
     return frame

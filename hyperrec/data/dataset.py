@@ -93,7 +93,11 @@ class Dataset:
 
     @property
     def scenarios(self) -> list[str]:
-        return sorted(self.interactions["scenario"].unique()) if "scenario" in self.interactions else []
+        return (
+            sorted(self.interactions["scenario"].unique())
+            if "scenario" in self.interactions
+            else []
+        )
 
     def __repr__(self) -> str:
         counts = [f"{len(vocabulary):,} {node}s" for node, vocabulary in self.vocabularies.items()]
@@ -127,7 +131,9 @@ class Dataset:
         for node, kinds in self.options.columns.items():
             for name in kinds:
                 if (node, name) not in present:
-                    raise HyperrecError(f"columns.{node}.{name} is set, but there is no such column")
+                    raise HyperrecError(
+                        f"columns.{node}.{name} is set, but there is no such column"
+                    )
 
 
 def singulars(name: str) -> list[str]:

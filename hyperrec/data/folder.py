@@ -69,7 +69,9 @@ def _files_by_role(folder: Path, notes: list[str]) -> dict[str, Path]:
             )
     elif "train" not in files:
         found = listing(file.name for file in visible) or "nothing"
-        raise HyperrecError(f"{folder} has no interactions file, such as interactions.csv: found {found}")
+        raise HyperrecError(
+            f"{folder} has no interactions file, such as interactions.csv: found {found}"
+        )
     return files
 
 
@@ -94,6 +96,8 @@ def _joined_parts(parts: dict[str, Table], options: DataOptions) -> Table:
     first = parts["train"]
     # The chosen columns are looked for again later, under the names that the user gave.
     chosen = {"user": options.user, "item": options.item, "timestamp": options.timestamp}
-    frame = pd.concat(frames, ignore_index=True).rename(columns={k: v for k, v in chosen.items() if v})
+    frame = pd.concat(frames, ignore_index=True).rename(
+        columns={k: v for k, v in chosen.items() if v}
+    )
     source = " + ".join(table.source for table in parts.values())
     return Table(frame, source, first.encoding, first.untyped)

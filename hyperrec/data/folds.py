@@ -23,7 +23,9 @@ class Folds:
         # Numbered among the training rows alone, so that held-out rows cannot shift the draw.
         groups, distinct = pd.factorize(user if ordered else unit)
         self._fold = np.full(len(split.part), -1)
-        self._fold[self._train] = np.random.default_rng(seed).permutation(len(distinct))[groups] % count
+        self._fold[self._train] = (
+            np.random.default_rng(seed).permutation(len(distinct))[groups] % count
+        )
         self.last = np.zeros_like(self._train)
         """Each user's last training event, with the rows that give it away."""
         self.last[self._train] = unit == pd.Series(unit).groupby(user).transform("last")

@@ -37,6 +37,11 @@ class Histories:
         return np.repeat(np.arange(len(self)), np.diff(self.offsets))
 
     @cached_property
+    def empty(self) -> np.ndarray:
+        """Marks the queries that have nothing to read."""
+        return np.bincount(self.query, self.weight, len(self)) == 0
+
+    @cached_property
     def seen(self) -> sparse.csr_array:
         return indicator(self.query, self.item, (len(self), self.num_items))
 
@@ -71,7 +76,9 @@ class Histories:
         bounds = np.searchsorted(data.user_num[readable], np.arange(len(data.users) + 1))
         start, length = bounds[data.user_num[first]], np.diff(bounds)[data.user_num[first]]
         query = np.repeat(np.arange(len(first)), length)
-        rows = readable[np.arange(len(query)) + np.repeat(start - (np.cumsum(length) - length), length)]
+        rows = readable[
+            np.arange(len(query)) + np.repeat(start - (np.cumsum(length) - length), length)
+        ]
         if split.method == "given" and split.ordered:
             # A split made for each scenario apart leaves other scenarios' later events in training.
             future = (rows > first[query]) & (scenario[rows] != scenario[first][query])
@@ -96,7 +103,9 @@ class Histories:
         if "weight" in data.interactions:
             weight = data.interactions["weight"].to_numpy(np.float32)[rows]
         item = data.item_num[rows]
-        return cls(user, scenario, offsets, item, weight, target_query, target_item, len(data.items))
+        return cls(
+            user, scenario, offsets, item, weight, target_query, target_item, len(data.items)
+        )
 
 
 def indicator(row: np.ndarray, column: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:

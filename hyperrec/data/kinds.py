@@ -102,7 +102,9 @@ def _kind_of_text(present: pd.Series) -> Kind:
     if piped.any():
         parts = split_lists(present)
         # The parts of a list recur; those of a title that happens to hold a bar do not.
-        if parts.duplicated(keep=False).mean() > 0.6 or (piped.mean() > 0.5 and not _is_prose(parts)):
+        if parts.duplicated(keep=False).mean() > 0.6 or (
+            piped.mean() > 0.5 and not _is_prose(parts)
+        ):
             return "list"
     return "text" if _is_prose(present) else "category"
 

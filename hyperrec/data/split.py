@@ -1,7 +1,9 @@
 """Dividing interactions into training, validation and test rows."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -41,13 +43,23 @@ class Split:
     def rows(self, part: Part) -> np.ndarray:
         return self.part == part
 
-    def counts(self) -> dict[str, int]:
-        return {part.name.lower(): int(self.rows(part).sum()) for part in Part}
+    def record(self) -> dict[str, Any]:
+        """The protocol, as results report it."""
+        rows = {part.name.lower(): int(self.rows(part).sum()) for part in Part}
+        return {
+            "split": {"method": self.method, "seed": self.seed, "rows": rows},
+            "mask_seen": not self.repeats,
+        }
 
-    def describe(self) -> str:
-        sizes = ", ".join(f"{count:,} {name}" for name, count in self.counts().items())
-        masking = "repeats are common, so seen items stay in" if self.repeats else "seen items are masked"
-        return f"split {self.method}: {sizes} rows; {masking}"
+
+def describe_split(record: Mapping[str, Any]) -> str:
+    sizes = ", ".join(f"{count:,} {name}" for name, count in record["split"]["rows"].items())
+    masking = (
+        "seen items are masked"
+        if record["mask_seen"]
+        else "repeats are common, so nothing is masked"
+    )
+    return f"split {record['split']['method']}: {sizes} rows; {masking}"
 
 
 def make_split(data: Dataset, method: str | None = None, seed: int = 0) -> Split:
@@ -100,7 +112,9 @@ def _assign(data: Dataset, method: str, seed: int, unit: np.ndarray) -> np.ndarr
     return part
 
 
-def _spare(user: np.ndarray, unit: np.ndarray, by_order: bool, rng: np.random.Generator) -> np.ndarray:
+def _spare(
+    user: np.ndarray, unit: np.ndarray, by_order: bool, rng: np.random.Generator
+) -> np.ndarray:
     """The rows of each user's last unit, or of a random tenth. A user keeps at least one unit."""
     last_rows = pd.DataFrame({"user": user, "unit": unit}).drop_duplicates("unit", keep="last")
     order = np.arange(len(last_rows))[::-1] if by_order else rng.permutation(len(last_rows))
@@ -123,7 +137,9 @@ def _cut_at_time(data: Dataset, date: str, unit: np.ndarray) -> np.ndarray:
             cut = float(date)
     except ValueError:
         example = "2024-01-31" if data.dated else "a number, as the timestamps are"
-        raise HyperrecError(f"cannot read the date in 'time:{date}'; write it as {example}") from None
+        raise HyperrecError(
+            f"cannot read the date in 'time:{date}'; write it as {example}"
+        ) from None
     ends = pd.Series(as_numbers(stamps)).groupby(unit).transform("max").to_numpy()
     before = ends < cut
     if before.all() or not before.any():

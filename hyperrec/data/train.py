@@ -50,7 +50,9 @@ class Train:
         """The first held-out event of a row's user, or of anyone if the row has no user."""
         data, held_out = self._split.data, ~self._split.rows(Part.TRAIN)
         first = np.full(len(data.users) + 1, np.inf)
-        np.minimum.at(first, data.user_num[held_out], as_numbers(data.interactions["timestamp"])[held_out])
+        np.minimum.at(
+            first, data.user_num[held_out], as_numbers(data.interactions["timestamp"])[held_out]
+        )
         if "user" not in table or self._split.method.startswith("time"):
             return float(first.min())
         return first[data.vocabularies["user"].nums(table["user"])]

@@ -72,5 +72,7 @@ def _baskets(data: Dataset) -> np.ndarray:
 def _occasions(data: Dataset) -> np.ndarray:
     if "basket" in data.interactions:
         return _baskets(data)
-    when = [data.interactions[name] for name in ("timestamp", "position") if name in data.interactions]
+    when = [
+        data.interactions[name] for name in ("timestamp", "position") if name in data.interactions
+    ]
     return group_numbers(*when) if when else np.arange(len(data.interactions))

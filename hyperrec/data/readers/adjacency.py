@@ -21,7 +21,9 @@ def read(text: str, source: str, stem: str) -> Table:
     lines = [line.split() for line in text.split("\n")]
     for number, line in enumerate(lines, 1):
         if len(line) == 1 and ("," in line[0] or "::" in line[0]):
-            raise NotATable(f"{source}, line {number}: an adjacency list has spaces between its IDs")
+            raise NotATable(
+                f"{source}, line {number}: an adjacency list has spaces between its IDs"
+            )
     tokens = pd.Series(lines, index=range(1, len(lines) + 1), dtype=object).explode().dropna()
     tokens = tokens.astype("str")
     if rest == "members":
@@ -29,5 +31,8 @@ def read(text: str, source: str, stem: str) -> Table:
     else:
         following = tokens.index.duplicated()
         heads = tokens[~following].reindex(tokens.index[following])
-        columns = {node: heads.array, "item" if rest == "items" else "hyperedge": tokens[following].array}
+        columns = {
+            node: heads.array,
+            "item" if rest == "items" else "hyperedge": tokens[following].array,
+        }
     return Table(pd.DataFrame(columns), source, untyped=True)

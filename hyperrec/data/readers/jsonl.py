@@ -21,7 +21,9 @@ def read(text: str, source: str, ids: Set[str]) -> Table:
             record = None
         if not isinstance(record, dict):
             fault = HyperrecError if records else NotATable
-            raise fault(f"{source}, line {number}: JSON Lines has one whole JSON object on each line")
+            raise fault(
+                f"{source}, line {number}: JSON Lines has one whole JSON object on each line"
+            )
         records.append(record)
     # Objects keep long integer IDs exact beside gaps.
     frame = pd.DataFrame(records, dtype=object)

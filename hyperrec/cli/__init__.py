@@ -1,0 +1,26 @@
+"""The `hyperrec` command. Heavy libraries are imported inside the commands, to keep help instant."""
+
+import sys
+
+import typer
+
+from hyperrec.cli.commands import app
+from hyperrec.errors import HyperrecError
+
+
+def main() -> None:
+    try:
+        sys.exit(app(prog_name="hyperrec", standalone_mode=False))
+    except typer.TyperException as error:
+        _fail(error.format_message(), 2)
+    except HyperrecError as error:
+        _fail(str(error), 1)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+    except MemoryError:
+        _fail("out of memory", 1)
+
+
+def _fail(message: str, status: int) -> None:
+    print("hyperrec:", " ".join(message.split("\n")), file=sys.stderr)
+    sys.exit(status)

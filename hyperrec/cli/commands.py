@@ -1,0 +1,208 @@
+"""The commands and their options."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import hyperrec as hr
+from hyperrec.errors import HyperrecError, listing
+
+if TYPE_CHECKING:
+    from hyperrec.data import Dataset
+    from hyperrec.tasks import Task
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+Data = Annotated[
+    Path, Argument(metavar="DATA", help="An interactions file, or a folder of tables.")
+]
+RunFolder = Annotated[Path, Argument(metavar="RUN", help="The folder that `train` wrote.")]
+AsJson = Annotated[bool, Option("--json", help="Print only JSON on stdout.")]
+UserColumn = Annotated[str | None, Option(metavar="COLUMN", help="The column of user IDs.")]
+ItemColumn = Annotated[str | None, Option(metavar="COLUMN", help="The column of item IDs.")]
+Encoding = Annotated[str | None, Option(help="The encoding of text files.")]
+DateFormat = Annotated[str | None, Option(help="The format of timestamps, such as %d/%m/%Y.")]
+SplitMethod = Annotated[
+    str | None, Option(help="last, random, time:DATE, cold-items:0.1, cold-users:0.1 or none.")
+]
+SplitSeed = Annotated[int, Option(help="The seed of the split.")]
+TaskFiles = Annotated[
+    list[Path] | None, Option(metavar="FILE.py", help="Add the tasks of a file. May be repeated.")
+]
+
+
+@app.callback(invoke_without_command=True)
+def overview(
+    context: typer.Context,
+    version: Annotated[bool, Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Graph learning on task hypergraphs: from tables to recommendations and embeddings."""
+    if version or context.invoked_subcommand is None:
+        print(f"hyperrec {hr.__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+@app.command()
+def demo(
+    out: Annotated[Path | None, Option(help="A new folder; hyperrec-demo by default.")] = None,
+) -> None:
+    """Generate a small shop, train on it, and show the results."""
+    from hyperrec.cli.demo import run_demo
+
+    run_demo(out)
+
+
+@app.command()
+def inspect(
+    data: Data,
+    task: TaskFiles = None,
+    split: SplitMethod = None,
+    split_seed: SplitSeed = 0,
+    user: UserColumn = None,
+    item: ItemColumn = None,
+    encoding: Encoding = None,
+    date_format: DateFormat = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what the data holds, how it would be split, and the tasks made from it."""
+    from hyperrec.cli import show
+    from hyperrec.data import make_split
+    from hyperrec.run.survey import survey
+
+    dataset = hr.load(data, user=user, item=item, encoding=encoding, date_format=date_format)
+    facts = survey(make_split(dataset, split, split_seed), _tasks(dataset, task))
+    print(json.dumps(facts, indent=1)) if as_json else show.survey(facts)
+
+
+@app.command()
+def train(
+    data: Data,
+    out: Annotated[Path, Option(metavar="RUN", help="A new folder for the run.")],
+    recipe: Annotated[
+        str | None, Option(help="uprth (the default), lightgcn, itemknn, popular, or a TOML file.")
+    ] = None,
+    changes: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Change a setting, as in train.epochs=6."),
+    ] = None,
+    task: TaskFiles = None,
+    seed: Annotated[int, Option(help="The seed of the model.")] = 0,
+    split: SplitMethod = None,
+    split_seed: SplitSeed = 0,
+    warm_start: Annotated[
+        Path | None, Option(metavar="RUN", help="Start from a run's ID tables.")
+    ] = None,
+    device: Annotated[str, Option(help="cpu, cuda, cuda:1, ...")] = "cpu",
+    resume: Annotated[bool, Option("--resume", help="Go on from the last checkpoint.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in RUN.")] = False,
+    user: UserColumn = None,
+    item: ItemColumn = None,
+    encoding: Encoding = None,
+    date_format: DateFormat = None,
+) -> None:
+    """Train a recipe, and save the run."""
+    from hyperrec.cli import show
+
+    settings = dict(map(_setting, changes or []))
+    dataset = hr.load(data, user=user, item=item, encoding=encoding, date_format=date_format)
+    tasks = _tasks(dataset, task)
+    try:
+        run = hr.fit(
+            dataset,
+            recipe,
+            tasks=tasks,
+            settings=settings,
+            seed=seed,
+            split=split,
+            split_seed=split_seed,
+            warm_start=warm_start,
+            device=device,
+            out=out,
+            resume=resume,
+            overwrite=overwrite,
+        )
+    except KeyboardInterrupt:
+        show.remark("interrupted; to go on, run the command again with --resume")
+        raise
+    show.metrics(run.manifest, run.evaluate())
+    show.remark(f"saved the run to {out}")
+
+
+@app.command()
+def evaluate(
+    run: RunFolder,
+    k: Annotated[list[int] | None, Option("-k", help="A cut-off; 10 and 20 by default.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show Recall, HR, NDCG, MRR and coverage on the held-out rows."""
+    from hyperrec.cli import show
+
+    opened = hr.load_run(run)
+    figures = opened.evaluate(k) if k else opened.evaluate()
+    context = ("recipe", "split", "mask_seen", "not_split", "popularity")
+    report = figures | {name: opened.manifest[name] for name in context}
+    print(json.dumps(report, indent=1)) if as_json else show.metrics(opened.manifest, figures)
+
+
+@app.command()
+def recommend(
+    run: RunFolder,
+    users: Annotated[
+        list[str] | None, Argument(metavar="[USER]...", help="All by default.")
+    ] = None,
+    k: Annotated[int, Option("-k", help="Items for each user.")] = 10,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="CSV or .parquet; else stdout.")
+    ] = None,
+    mark_fallback: Annotated[
+        bool, Option("--mark-fallback", help="Add a column that marks users with no history.")
+    ] = False,
+) -> None:
+    """Write user,item,rank,score."""
+    from hyperrec.cli import show
+    from hyperrec.run.export import write_table
+
+    rows = hr.load_run(run).recommend(users or None, k)
+    fallback = rows["user"][rows["fallback"]].unique()
+    defused = write_table(rows if mark_fallback else rows.drop(columns="fallback"), out)
+    if len(fallback):
+        show.remark(
+            f"{len(fallback):,} users have no history and got the fallback, the list for an average "
+            f"user: {listing(fallback)}; --mark-fallback marks their rows"
+        )
+    if defused:
+        show.remark(
+            f"{defused:,} cells that a spreadsheet would run got a leading apostrophe; "
+            "for exact IDs write Parquet, with --out FILE.parquet"
+        )
+    if out:
+        show.remark(f"wrote {len(rows):,} rows to {out}")
+
+
+@app.command()
+def export(
+    run: RunFolder,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the files.")],
+    format: Annotated[str, Option(help="parquet")] = "parquet",
+) -> None:
+    """Write the embeddings: a file of id and vector for each node type."""
+    from hyperrec.cli import show
+
+    show.remark(f"wrote {listing(hr.load_run(run).export(out, format))}")
+
+
+def _tasks(data: "Dataset", files: list[Path] | None) -> list["Task"]:
+    return [
+        *hr.default_tasks(data),
+        *(task for file in files or [] for task in hr.tasks.load_tasks(file)),
+    ]
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise HyperrecError(f"--set takes KEY=VALUE, such as train.epochs=6, not {text!r}")
+    return key.strip(), value.strip()

@@ -1,0 +1,178 @@
+"""One hypergraph over one node type."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hyperrec.errors import HyperrecError
+from hyperrec.hypergraph.sparse import Pattern, SparseMatrix
+from hyperrec.tasks.compile import ROLES
+
+Numbers = Tensor | np.ndarray | Sequence[int] | Sequence[float]
+SOURCE, TARGET = ROLES.index("source"), ROLES.index("target")
+
+
+class Hypergraph:
+    """Memberships of nodes in hyperedges.
+
+    Args:
+        node, hyperedge: one entry for each membership. One that is listed twice counts once.
+        num_nodes, num_hyperedges: the sizes, which are never guessed from the largest entry.
+        weight: one for each membership; 1 by default.
+        role: `"source"`, `"target"` or `"member"` for each membership. A source only sends to
+            its hyperedge, a target only receives from it, and a member does both.
+    """
+
+    def __init__(
+        self,
+        node: Numbers,
+        hyperedge: Numbers,
+        num_nodes: int,
+        num_hyperedges: int,
+        weight: Numbers | None = None,
+        role: Numbers | Sequence[str] | None = None,
+    ) -> None:
+        self.num_nodes, self.num_hyperedges = num_nodes, num_hyperedges
+        self.node = _indices(node, "node", num_nodes)
+        self.hyperedge = _indices(hyperedge, "hyperedge", num_hyperedges).to(self.device)
+        self.role = _roles(role, self.node)
+        self.weight = torch.ones(len(self.node), device=self.device)
+        if weight is not None:
+            self.weight = torch.as_tensor(weight).detach().to(self.weight)
+        for name in ("hyperedge", "weight", "role"):
+            if getattr(self, name).shape != self.node.shape:
+                raise HyperrecError(
+                    f"{name} needs one entry for each of the {len(self)} memberships"
+                )
+
+        keys = (self.hyperedge * num_nodes + self.node) * len(ROLES) + self.role
+        self._first = first = torch.ones_like(keys, dtype=torch.bool)
+        if not (keys[1:] > keys[:-1]).all():  # compiled tasks come sorted and distinct
+            keys, order = keys.sort(stable=True)
+            first[order[1:]] = keys[1:] != keys[:-1]
+        self.node, self.hyperedge = self.node[first], self.hyperedge[first]
+        self.weight, self.role = self.weight[first], self.role[first]
+
+    def __len__(self) -> int:
+        return len(self.node)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Hypergraph: {self.num_nodes} nodes, {self.num_hyperedges} hyperedges, "
+            f"{len(self)} memberships>"
+        )
+
+    @property
+    def device(self) -> torch.device:
+        return self.node.device
+
+    def to(self, device: torch.device | str) -> "Hypergraph":
+        sizes = self.num_nodes, self.num_hyperedges
+        return Hypergraph(self.node.to(device), self.hyperedge, *sizes, self.weight, self.role)
+
+    def to_edges(self, x: Tensor, weight: Numbers | None = None) -> Tensor:
+        """Each hyperedge's weighted mean of its sending members: [nodes, d] → [hyperedges, d].
+
+        `weight`, one for each membership, replaces the graph's own and receives gradients.
+        """
+        return self._gather.mean(self._weight(weight)) @ x
+
+    def to_nodes(self, e: Tensor, weight: Numbers | None = None) -> Tensor:
+        """Each node's weighted mean of its hyperedges: [hyperedges, d] → [nodes, d]; 0 if none."""
+        return self._spread.mean(self._weight(weight)) @ e
+
+    @cached_property
+    def covered(self) -> Tensor:
+        """For each node, whether `to_nodes` brings it anything."""
+        return self._spread.pattern.row_sums(self.weight[self._spread.active]) > 0
+
+    def block(self, nodes: Numbers) -> "Block":
+        """The part of the graph that one pass to hyperedges and back needs for the given nodes."""
+        nodes = _indices(nodes, "node", self.num_nodes).to(self.device)
+        receives = torch.isin(self.node, nodes) & (self.role != SOURCE)
+        hyperedges = self.hyperedge[receives].unique()
+        kept = receives | (torch.isin(self.hyperedge, hyperedges) & (self.role != TARGET))
+        inputs = torch.cat([nodes, self.node[kept]]).unique()
+        graph = Hypergraph(
+            torch.searchsorted(inputs, self.node[kept]),
+            torch.searchsorted(hyperedges, self.hyperedge[kept]),
+            len(inputs),
+            len(hyperedges),
+            self.weight[kept],
+            self.role[kept],
+        )
+        return Block(graph, inputs, hyperedges, torch.searchsorted(inputs, nodes))
+
+    @cached_property
+    def _gather(self) -> "_Direction":
+        shape = self.num_hyperedges, self.num_nodes
+        return _Direction(self.hyperedge, self.node, shape, self.role != TARGET, self.weight)
+
+    @cached_property
+    def _spread(self) -> "_Direction":
+        shape = self.num_nodes, self.num_hyperedges
+        return _Direction(self.node, self.hyperedge, shape, self.role != SOURCE, self.weight)
+
+    def _weight(self, weight: Numbers | None) -> Tensor | None:
+        if weight is None:
+            return None
+        weight = torch.as_tensor(weight, device=self.device)
+        if weight.shape == self._first.shape:  # as listed, with any repeated memberships
+            weight = weight[self._first]
+        if weight.shape != self.node.shape:
+            raise HyperrecError(f"weight needs one entry for each of the {len(self)} memberships")
+        return weight
+
+
+class Block(NamedTuple):
+    """`graph.to_nodes(graph.to_edges(x[nodes]))[outputs]` is the whole graph's answer."""
+
+    graph: Hypergraph
+    nodes: Tensor
+    """The whole graph's number for each node of the block."""
+    hyperedges: Tensor
+    outputs: Tensor
+    """Where the nodes that were asked for stand in the block."""
+
+
+class _Direction:
+    """Means in one direction, over the memberships that take part in it."""
+
+    def __init__(
+        self, row: Tensor, column: Tensor, shape: tuple[int, int], active: Tensor, weight: Tensor
+    ) -> None:
+        self.active = active
+        self.pattern = Pattern(row[active], column[active], shape)
+        self._usual = self._normalised(weight)
+
+    def mean(self, weight: Tensor | None) -> SparseMatrix:
+        return self._usual if weight is None else self._normalised(weight)
+
+    def _normalised(self, weight: Tensor) -> SparseMatrix:
+        weight = weight[self.active]
+        totals = self.pattern.row_sums(weight).index_select(0, self.pattern.row)
+        return self.pattern.matrix(weight / totals.masked_fill(totals == 0, 1))
+
+
+def _indices(values: Numbers, name: str, size: int) -> Tensor:
+    indices = values if isinstance(values, Tensor) else torch.tensor(np.asarray(values))
+    if indices.dim() != 1 or (len(indices) and indices.is_floating_point()):
+        raise HyperrecError(f"{name} must be a flat list of integers")
+    if len(indices) and not 0 <= indices.min() <= indices.max() < size:
+        raise HyperrecError(f"{name} numbers must lie between 0 and num_{name}s - 1 = {size - 1}")
+    return indices.long()
+
+
+def _roles(role: Numbers | Sequence[str] | None, node: Tensor) -> Tensor:
+    if role is None:
+        return torch.zeros_like(node, dtype=torch.int8)
+    if not isinstance(role, Tensor) and np.asarray(role).dtype.kind in "UO":
+        role = [ROLES.index(str(name)) if name in ROLES else -1 for name in role]
+    codes = torch.as_tensor(role, dtype=torch.int8, device=node.device)
+    if ((codes < 0) | (codes >= len(ROLES))).any():
+        raise HyperrecError(f"a role is one of {', '.join(ROLES)}")
+    return codes

@@ -1,0 +1,84 @@
+"""A sparse matrix times a dense one, as `embedding_bag` over CSR arrays in both passes."""
+
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+
+class Pattern:
+    """Where the entries of a sparse matrix are. Their values come with each product."""
+
+    def __init__(self, row: Tensor, column: Tensor, shape: tuple[int, int]) -> None:
+        self.row, self.column, self.shape = row, column, shape
+
+    @cached_property
+    def transposed(self) -> "Pattern":
+        return Pattern(self.column, self.row, (self.shape[1], self.shape[0]))
+
+    @cached_property
+    def _csr(self) -> tuple[Tensor, Tensor, Tensor]:
+        order = torch.argsort(self.row, stable=True)
+        sizes = torch.bincount(self.row, minlength=self.shape[0])
+        return order, self.column[order].int(), F.pad(sizes.cumsum(0), (1, 0)).int()
+
+    def row_sums(self, values: Tensor) -> Tensor:
+        return values.new_zeros(self.shape[0]).index_add(0, self.row, values)
+
+    def matrix(self, values: Tensor) -> "SparseMatrix":
+        return SparseMatrix(self, values)
+
+
+class SparseMatrix:
+    """A pattern with values. Keep it, and the transpose for the backward pass is built once."""
+
+    def __init__(self, pattern: Pattern, values: Tensor) -> None:
+        self.pattern, self.values = pattern, values
+
+    @cached_property
+    def transposed(self) -> "SparseMatrix":
+        return SparseMatrix(self.pattern.transposed, self.values)
+
+    @cached_property
+    def _values_by_row(self) -> Tensor:
+        return self.values.detach()[self.pattern._csr[0]]
+
+    def __matmul__(self, x: Tensor) -> Tensor:
+        if len(x) != self.pattern.shape[1]:
+            raise ValueError(f"expected {self.pattern.shape[1]} rows of features, got {len(x)}")
+        flat = x.flatten(1) if x.dim() > 1 else x[:, None]
+        return _Product.apply(flat, self.values, self).reshape(self.pattern.shape[0], *x.shape[1:])
+
+    def _times(self, x: Tensor) -> Tensor:
+        _, columns, offsets = self.pattern._csr
+        return F.embedding_bag(
+            columns,
+            x.detach().contiguous(),
+            offsets,
+            mode="sum",
+            per_sample_weights=self._values_by_row.to(x.dtype),
+            include_last_offset=True,
+        )
+
+
+class _Product(torch.autograd.Function):
+    """Autograd's own backward for `embedding_bag` sorts the indices anew at every call."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, values: Tensor, matrix: SparseMatrix) -> Tensor:
+        ctx.matrix = matrix
+        ctx.save_for_backward(x if values.requires_grad else None)
+        return matrix._times(x)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
+        matrix: SparseMatrix = ctx.matrix
+        grad_x = matrix.transposed @ grad if ctx.needs_input_grad[0] else None
+        grad_values = None
+        if ctx.needs_input_grad[1]:
+            (x,) = ctx.saved_tensors
+            at_rows = grad.index_select(0, matrix.pattern.row)
+            grad_values = (at_rows * x.index_select(0, matrix.pattern.column)).sum(1)
+        return grad_x, grad_values, None

@@ -1,0 +1,77 @@
+"""Transitional Attention, from "Unified Pretraining for Recommendation via Task Hypergraphs"."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, get_args
+
+import torch
+from torch import Tensor, nn
+
+from hyperrec.errors import HyperrecError, listing
+from hyperrec.hypergraph import Hypergraph
+from hyperrec.nn.attention import attend
+
+Fusion = Literal["attention", "sum", "concat", "none"]
+
+
+class TALayer(nn.Module):
+    """Each node attends over what its tasks say of it, and adds the result to its query.
+
+        e_t = to_nodes(to_edges(x)) on task t's hypergraph
+        α_t = softmax over t of  query · e_t / √d + b_t
+        h   = query + γ · tanh( Σ_t α_t · e_t )
+
+    The query is the node's own feature `x`. In UPRTH it is the mean of the recommendation
+    hyperedge that stands for the node, and there is no `b`.
+
+    Args:
+        dim: d.
+        tasks: the names of the hypergraphs to read.
+        gamma: γ.
+        fusion: in place of attention, `sum` adds the e_t, `concat` maps their concatenation
+            back to d linearly, and `none` returns the query.
+        bias: whether to learn b.
+    """
+
+    def __init__(
+        self,
+        dim: int,
+        tasks: Sequence[str],
+        gamma: float = 1.0,
+        fusion: Fusion = "attention",
+        bias: bool = True,
+    ) -> None:
+        super().__init__()
+        if fusion not in get_args(Fusion):
+            raise HyperrecError(f"fusion is one of {listing(get_args(Fusion))}, not {fusion!r}")
+        self.tasks, self.gamma, self.fusion = list(tasks), gamma, fusion if tasks else "none"
+        self.bias = (
+            nn.Parameter(torch.zeros(len(tasks))) if bias and self.fusion == "attention" else None
+        )
+        if self.fusion == "concat":
+            self.project = nn.Linear(len(tasks) * dim, dim, bias=False)
+
+    def forward(
+        self,
+        x: Tensor,
+        graphs: Mapping[str, Hypergraph],
+        query: Tensor | None = None,
+        task_vectors: Mapping[str, Tensor] | None = None,
+    ) -> Tensor:
+        """[nodes, d] → [nodes, d]. Pass `task_vectors`, the e_t by name, if you have them already."""
+        query = x if query is None else query
+        if self.fusion == "none":
+            return query
+        if missing := [name for name in self.tasks if name not in graphs]:
+            raise HyperrecError(f"the TA layer was given no hypergraph for {listing(missing)}")
+        if task_vectors is None:
+            task_vectors = {t: graphs[t].to_nodes(graphs[t].to_edges(x)) for t in self.tasks}
+        vectors = [task_vectors[t] for t in self.tasks]
+
+        if self.fusion == "attention":
+            mask = torch.stack([graphs[t].covered for t in self.tasks])
+            fused, _ = attend(query, torch.stack(vectors), mask, self.bias)
+        elif self.fusion == "sum":
+            fused = torch.stack(vectors).sum(0)
+        else:
+            fused = self.project(torch.cat(vectors, dim=-1))
+        return query + self.gamma * torch.tanh(fused)

@@ -1,0 +1,35 @@
+"""Metrics of ranked lists against held-out items."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+
+
+def per_query(items: np.ndarray, targets: sparse.csr_array, k: int) -> dict[str, np.ndarray]:
+    """Recall, HR, NDCG and MRR at k for each row of `items`. A negative item is an empty place."""
+    items = items[:, :k]
+    rows = np.broadcast_to(np.arange(len(items))[:, None], items.shape)
+    hit = (targets[rows.ravel(), items.clip(0).ravel()] > 0).reshape(items.shape) & (items >= 0)
+    wanted = np.diff(targets.indptr)
+    gain = 1 / np.log2(np.arange(items.shape[1]) + 2)
+    ideal = np.cumsum(gain)[np.minimum(wanted, len(gain)) - 1]
+    return {
+        "recall": hit.sum(1) / wanted,
+        "hr": hit.any(1).astype(float),
+        "ndcg": (hit * gain).sum(1) / ideal,
+        "mrr": hit.any(1) / (hit.argmax(1) + 1),
+    }
+
+
+def summarise(items: np.ndarray, targets: sparse.csr_array, ks: Sequence[int]) -> dict[str, float]:
+    """Means over all queries, and the share of the catalogue that the lists cover."""
+    figures: dict[str, float] = {"queries": len(items)}
+    for k in ks:
+        for name, values in per_query(items, targets, k).items():
+            figures[f"{name}@{k}"] = float(values.mean())
+        listed = items[:, :k]
+        figures[f"coverage@{k}"] = float(
+            np.count_nonzero(np.bincount(listed[listed >= 0])) / targets.shape[1]
+        )
+    return figures

@@ -1,0 +1,29 @@
+"""What a trained model leaves behind: enough to rank, with no model code."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """Scores are dot products."""
+
+    nodes: dict[str, np.ndarray]
+    """By node type. Users are apart, because their vectors depend on the history read."""
+    users: dict[str, np.ndarray]
+    """By name of a `Histories`, a row for each of its queries."""
+    unplaced_users: np.ndarray
+    """Marks users of whom training knew nothing: with no history, they get the average vector."""
+
+
+@dataclass(frozen=True)
+class Counts:
+    """An item's score is its prior plus its similarity to each item of the history."""
+
+    prior: np.ndarray
+    similarity: sparse.csr_array
+
+
+Outputs = Vectors | Counts

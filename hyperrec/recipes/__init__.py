@@ -1,0 +1,31 @@
+"""Recipes: typed configs that build a model from the shared parts."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from hyperrec.errors import HyperrecError, listing
+from hyperrec.recipes.base import Model, Problem, Recipe
+from hyperrec.recipes.counting import ItemKnn, Popular
+from hyperrec.recipes.lightgcn import LightGcn
+from hyperrec.recipes.uprth import Uprth
+from hyperrec.settings import flatten, read_toml
+
+__all__ = ["DEFAULT", "RECIPES", "Model", "Problem", "Recipe", "make_recipe"]
+
+RECIPES: dict[str, type[Recipe]] = {r.name: r for r in (Uprth, LightGcn, ItemKnn, Popular)}
+DEFAULT = "uprth"
+
+
+def make_recipe(
+    recipe: str | PathLike[str] | None = None, settings: Mapping[str, Any] | None = None
+) -> Recipe:
+    """A recipe by name or from a TOML file, with `settings` such as `{"train.epochs": 6}` on top."""
+    name, values = str(recipe or DEFAULT), {}
+    if name not in RECIPES and Path(name).is_file():
+        values = flatten(read_toml(Path(name)))
+        name = str(values.pop("recipe", DEFAULT))
+    if name not in RECIPES:
+        raise HyperrecError(f"{name!r} is not a recipe ({listing(RECIPES)}) and not a file")
+    return RECIPES[name].parse(values | flatten(settings or {}), f"the recipe {name}")

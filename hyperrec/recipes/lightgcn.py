@@ -1,0 +1,81 @@
+"""LightGCN (He et al., SIGIR 2020)."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import ClassVar
+
+from pydantic import PositiveInt
+from torch import Tensor
+
+from hyperrec.data import Histories
+from hyperrec.hypergraph import Hypergraph
+from hyperrec.hypergraph.sparse import Pattern, SparseMatrix
+from hyperrec.recipes.base import Model, Problem
+from hyperrec.recipes.table_model import TableModel, TableRecipe
+from hyperrec.settings import Settings
+from hyperrec.training import Stage
+
+
+class LightGcnSettings(Settings):
+    dim: PositiveInt = 64
+    """The width of the vectors."""
+    layers: PositiveInt = 3
+    """Rounds of propagation."""
+
+
+class LightGcn(TableRecipe):
+    name: ClassVar[str] = "lightgcn"
+    model: LightGcnSettings = LightGcnSettings()
+
+    def build(self, problem: Problem) -> Model:
+        return LightGcnModel(problem, self)
+
+
+class LightGcnModel(TableModel):
+    """e⁽ᵏ⁺¹⁾(u) = Σ_i e⁽ᵏ⁾(i) / √(deg u · deg i), mirrored for items; the mean over k is scored."""
+
+    def __init__(self, problem: Problem, recipe: LightGcn) -> None:
+        super().__init__(problem, recipe.train, recipe.model.dim, ["user", "item"])
+        self.layers = recipe.model.layers
+        self.adjacency = cache(
+            lambda fold: _normalised(*2 * [self.graphs.interactions("user", fold)])
+        )
+
+    def stages(self) -> list[Stage]:
+        return [self.stage("train", self.bpr_loss, self.settings.lr, self.settings.l2)]
+
+    def propagate(self, fold: int | None) -> tuple[Tensor, Tensor]:
+        users, items = self._layers(fold)
+        return self._mean(users), self._mean(items)
+
+    def freeze(self) -> tuple[dict[str, Tensor], Callable[[Histories], Tensor]]:
+        users, items = self._layers(None)
+        graph = self.graphs.interactions("user")
+        # A user with no training row has an untrained row in the table.
+        own, passed = users[0] * graph.covered[:, None], sum(items[1:-1], items[0])
+
+        def read(queries: Histories) -> Tensor:
+            history = _normalised(self.history_graph(queries), graph)
+            return self._mean([self.pick(own, queries.user), history @ passed])
+
+        return {"user": self._mean(users), "item": self._mean(items)}, read
+
+    def _layers(self, fold: int | None) -> tuple[list[Tensor], list[Tensor]]:
+        adjacency = self.adjacency(fold)
+        users, items = ([table(fold=fold)] for table in self.tables)
+        for layer in range(self.layers):
+            users.append(adjacency @ items[layer])
+            items.append(adjacency.transposed @ users[layer])
+        return users, items
+
+    def _mean(self, layers: list[Tensor]) -> Tensor:
+        return sum(layers[1:], layers[0]) / (self.layers + 1)
+
+
+def _normalised(graph: Hypergraph, training: Hypergraph) -> SparseMatrix:
+    """Users by items, over the roots of both degrees. Items keep their degrees from `training`."""
+    pattern = Pattern(graph.node, graph.hyperedge, (graph.num_nodes, graph.num_hyperedges))
+    of_user = pattern.row_sums(graph.weight)
+    of_item = training.hyperedge.bincount(training.weight, training.num_hyperedges)
+    degrees = of_user[graph.node] * of_item[graph.hyperedge]
+    return pattern.matrix((graph.weight * degrees.rsqrt()).where(degrees > 0, 0))

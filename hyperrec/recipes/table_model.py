@@ -1,0 +1,163 @@
+"""What UPRTH and LightGCN share: ID tables, propagation over the whole graph, and BPR."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from typing import Annotated, NamedTuple
+
+import numpy as np
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from hyperrec.data import Folds, Histories, Part, Split
+from hyperrec.encoders import IdTable
+from hyperrec.hypergraph import Hypergraph
+from hyperrec.nn import bpr
+from hyperrec.ranking.outputs import Vectors
+from hyperrec.recipes.base import Model, Problem, Recipe, TrainSettings
+from hyperrec.recipes.placing import place
+from hyperrec.training import NegativeSampler, Stage
+
+MAX_EPOCHS = 200
+BLIND_EPOCHS = 20
+"""The length of a stage when there are no validation rows to stop it."""
+
+
+class BprSettings(TrainSettings):
+    lr: PositiveFloat = 0.03
+    """Adam's learning rate for the BPR stage."""
+    l2: NonNegativeFloat = 0.1
+    """λ of the penalty λ‖θ‖², against a loss summed over the interactions."""
+    batch_size: PositiveInt | None = None
+    """Interactions a step. By default a quarter of them, since every step reads the whole graph."""
+    folds: Annotated[int, Field(ge=1, le=32)] = 1
+    """With 2 or more, a step's graph omits the fold of rows that it predicts."""
+
+
+class TableRecipe(Recipe):
+    train: BprSettings = BprSettings()
+
+    def folds(self, split: Split, seed: int) -> Folds | None:
+        count = self.train.folds
+        return Folds(split, count, ordered=False, seed=seed) if count > 1 else None
+
+
+class Pairs(NamedTuple):
+    """A batch of interactions, all from one fold."""
+
+    user: np.ndarray
+    item: np.ndarray
+    fold: int | None
+
+
+class TableModel(Model):
+    def __init__(self, problem: Problem, settings: BprSettings, dim: int, nodes: list[str]) -> None:
+        super().__init__(problem, settings)
+        self.settings, self.graphs, data = settings, problem.graphs, problem.split.data
+        self.node_types = nodes
+        self.tables = nn.ModuleList(IdTable(len(data.nodes[node]), dim) for node in nodes)
+        self.rows = problem.split.rows(Part.TRAIN)
+        self.negatives = NegativeSampler(
+            data.user_num[self.rows], data.item_num[self.rows], len(data.users)
+        )
+
+    def id_tables(self) -> dict[str, IdTable]:
+        return dict(zip(self.node_types, self.tables, strict=True))  # type: ignore[arg-type]
+
+    @abstractmethod
+    def propagate(self, fold: int | None) -> tuple[Tensor, Tensor]:
+        """The scored vectors of all users and all items."""
+
+    @abstractmethod
+    def freeze(self) -> tuple[dict[str, Tensor], Callable[[Histories], Tensor]]:
+        """Vectors from the training rows by node type, and a function that reads histories."""
+
+    @torch.no_grad()
+    def outputs(self, histories: Mapping[str, Histories]) -> Vectors:
+        nodes, read = self.freeze()
+        nodes["item"], _ = self.placed("item", nodes["item"])
+        fallback, lost = self.placed("user", nodes.pop("user"))
+        users = {}
+        for name, queries in histories.items():
+            users[name] = read(queries).cpu().numpy()
+            users[name][queries.empty] = (
+                self.pick(fallback, queries.user[queries.empty]).cpu().numpy()
+            )
+        vectors = {node: x.detach().cpu().numpy() for node, x in nodes.items()}
+        return Vectors(vectors, users, lost.cpu().numpy())
+
+    def placed(self, node: str, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        warm = self.graphs.interactions(node).covered
+        return place(vectors, warm, self.graphs.over(node).values())
+
+    def history_graph(self, queries: Histories) -> Hypergraph:
+        """Queries as nodes and items as hyperedges, weighted like the training interactions."""
+        shape = len(queries), queries.num_items
+        pairs, inverse = np.unique(queries.item * len(queries) + queries.query, return_inverse=True)
+        item, query = np.divmod(pairs, max(len(queries), 1))
+        weighted = "weight" in self.problem.split.data.interactions
+        weight = np.bincount(inverse, queries.weight) if weighted else None
+        return Hypergraph(self.tensor(query), item, *shape, weight)
+
+    def stage(
+        self,
+        name: str,
+        loss: Callable[[Pairs, np.random.Generator], Mapping[str, Tensor]],
+        lr: float,
+        l2: float,
+        epochs: int | None = None,
+    ) -> Stage:
+        validated = len(self.problem.valid) > 0
+        limits = [limit for limit in (epochs, self.settings.epochs) if limit is not None]
+        # Adam's own decay adds the gradient of the penalty at no cost. The loss is a mean, hence /.
+        decay = 2 * l2 / self.rows.sum()
+        return Stage(
+            name,
+            self.batches,
+            loss,
+            lambda: [torch.optim.Adam(self.parameters(), lr, weight_decay=decay, fused=True)],
+            min(limits, default=MAX_EPOCHS if validated else BLIND_EPOCHS),
+            self.validate if validated else None,
+            self.metric,
+            self.settings.patience,
+        )
+
+    def batches(self, rng: np.random.Generator) -> Iterator[Pairs]:
+        data, folds = self.problem.split.data, self.problem.folds
+        size = self.settings.batch_size or -(-self.rows.sum() // 4)
+        groups = (
+            {None: self.rows}
+            if folds is None
+            else {f: folds.targets(f) for f in range(folds.count)}
+        )
+        batches = [
+            (fold, rows)
+            for fold, members in groups.items()
+            if members.any()
+            for rows in np.array_split(
+                rng.permutation(np.flatnonzero(members)), -(-members.sum() // size)
+            )
+        ]
+        for number in rng.permutation(len(batches)):
+            fold, rows = batches[number]
+            rows = np.sort(rows)  # neighbouring rows share a user, which the caches like
+            yield Pairs(data.user_num[rows], data.item_num[rows], fold)
+
+    def bpr_loss(self, batch: Pairs, rng: np.random.Generator) -> dict[str, Tensor]:
+        users, items = self.propagate(batch.fold)
+        negative = self.negatives.draw(batch.user, rng)
+        user, item, negative = (
+            numbers[negative >= 0] for numbers in (batch.user, batch.item, negative)
+        )
+        return {
+            "interactions": bpr(
+                self.pick(users, user), self.pick(items, item), self.pick(items, negative)
+            )
+        }
+
+    def tensor(self, values: np.ndarray) -> Tensor:
+        return torch.as_tensor(values, device=self.problem.device)
+
+    def pick(self, vectors: Tensor, rows: np.ndarray) -> Tensor:
+        # Unlike `vectors[rows]`, this has a backward pass that is the same on every CPU run.
+        return vectors.index_select(0, self.tensor(rows))

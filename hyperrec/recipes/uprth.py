@@ -1,0 +1,144 @@
+"""UPRTH: Unified Pretraining for Recommendation via Task Hypergraphs (WSDM 2024)."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from hyperrec.data import Histories
+from hyperrec.nn import Fusion, TALayer, alignment
+from hyperrec.recipes.base import Model, Problem
+from hyperrec.recipes.hyperedge_prediction import HyperedgePrediction
+from hyperrec.recipes.table_model import Pairs, TableModel, TableRecipe
+from hyperrec.settings import Settings
+from hyperrec.training import Stage
+
+_OTHER = {"user": "item", "item": "user"}
+
+
+class UprthSettings(Settings):
+    dim: PositiveInt = 64
+    """The width of the vectors."""
+    layers: PositiveInt = 1
+    """Stacked TA layers."""
+    fusion: Fusion = "attention"
+    """How the TA layer combines tasks; `none` switches it off."""
+    gamma: NonNegativeFloat = 1.0
+    """The weight of the fused tasks against the hyperedge's own mean."""
+
+
+class PretrainSettings(Settings):
+    epochs: NonNegativeInt | None = None
+    """The most epochs; 0 skips pretraining."""
+    lr: PositiveFloat = 0.01
+    """Adam's learning rate."""
+    beta: Annotated[float, Field(ge=0, le=1)] = 0.8
+    """The share of the loss that is alignment; the rest is the tasks'."""
+    l2: NonNegativeFloat = 0.1
+    """As `train.l2`."""
+
+
+class Uprth(TableRecipe):
+    name: ClassVar[str] = "uprth"
+    reads_tasks: ClassVar[bool] = True
+    model: UprthSettings = UprthSettings()
+    pretrain: PretrainSettings = PretrainSettings()
+
+    def build(self, problem: Problem) -> Model:
+        return UprthModel(problem, self)
+
+
+class UprthModel(TableModel):
+    """For the hyperedge ε of item i's users, and mirrored for the items of a user:
+
+    q(ε)  = TA(query = mean of ε's users, item i's task vectors)
+    e'(u) = mean of q(ε) over the hyperedges of user u
+    """
+
+    def __init__(self, problem: Problem, recipe: Uprth) -> None:
+        graphs, shape = problem.graphs, recipe.model
+        nodes = [node for node in problem.split.data.nodes if node in _OTHER or graphs.over(node)]
+        super().__init__(problem, recipe.train, shape.dim, nodes)
+        self.recipe = recipe
+        self.layers = nn.ModuleList(
+            nn.ModuleDict(
+                {
+                    node: TALayer(
+                        shape.dim, list(graphs.over(node)), shape.gamma, shape.fusion, bias=False
+                    )
+                    for node in _OTHER
+                }
+            )
+            for _ in range(shape.layers)
+        )
+        self.objectives = [
+            name
+            for node in nodes
+            for name in graphs.over(node)
+            if graphs.tasks[name].pretrain is not False
+        ]
+        self.prediction = cache(HyperedgePrediction)
+
+    def stages(self) -> list[Stage]:
+        pretrain = self.recipe.pretrain
+        stages = [self.stage("finetune", self.bpr_loss, self.settings.lr, self.settings.l2)]
+        # Alone, alignment only draws all vectors together.
+        if self.objectives and pretrain.epochs != 0:
+            stages.insert(
+                0,
+                self.stage(
+                    "pretrain", self.pretraining_loss, pretrain.lr, pretrain.l2, pretrain.epochs
+                ),
+            )
+        return stages
+
+    def pretraining_loss(self, batch: Pairs, rng: np.random.Generator) -> dict[str, Tensor]:
+        """β · alignment + (1 − β) · Σ_t hyperedge prediction."""
+        beta, tables = self.recipe.pretrain.beta, self.id_tables()
+        terms, task_vectors = {}, {}
+        for node, table in tables.items():
+            for name, graph in self.graphs.over(node, batch.fold).items():
+                edges = graph.to_edges(table(fold=batch.fold))
+                task_vectors[name] = graph.to_nodes(edges)
+                if name in self.objectives:
+                    loss = self.prediction(graph).loss(
+                        task_vectors[name], edges, len(batch.user), rng
+                    )
+                    terms[name] = (1 - beta) * loss
+        x, _ = self._stack(batch.fold, task_vectors)
+        pair = self.pick(x["user"], batch.user), self.pick(x["item"], batch.item)
+        return {"user.interactions": beta * alignment(*pair), **terms}
+
+    def propagate(self, fold: int | None) -> tuple[Tensor, Tensor]:
+        x, _ = self._stack(fold)
+        return x["user"], x["item"]
+
+    def freeze(self) -> tuple[dict[str, Tensor], Callable[[Histories], Tensor]]:
+        x, q = self._stack(None)
+        # A history may hold an item that had no users in training.
+        of_item, _ = self.placed("item", q["user"])
+        others = {node: table() for node, table in self.id_tables().items()}
+        return others | x, lambda queries: self.history_graph(queries).to_nodes(of_item)
+
+    def _stack(
+        self, fold: int | None, task_vectors: Mapping[str, Tensor] | None = None
+    ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        """By node type, the last layer's e' and the q that it is the mean of."""
+        x = {node: self.id_tables()[node](fold=fold) for node in _OTHER}
+        graph = {node: self.graphs.interactions(node, fold) for node in _OTHER}
+        for layer in self.layers:
+            q = {
+                node: layer[other](  # type: ignore[index]
+                    x[other],
+                    self.graphs.over(other, fold),
+                    graph[node].to_edges(x[node]),
+                    task_vectors,
+                )
+                for node, other in _OTHER.items()
+            }
+            x = {node: graph[node].to_nodes(q[node]) for node in _OTHER}
+            task_vectors = None  # they were computed from the tables, so they serve one layer
+        return x, q

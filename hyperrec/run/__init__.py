@@ -1,0 +1,1 @@
+"""Runs: fitting one, storing it, serving and exporting from it."""

@@ -1,0 +1,107 @@
+"""What a run holds: a JSON manifest, groups of arrays, and tables. This is the saved format."""
+
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from hyperrec.data import Histories, Part, Split
+from hyperrec.ranking.outputs import Counts, Outputs, Vectors
+from hyperrec.tasks import CompiledTask
+
+if TYPE_CHECKING:
+    from hyperrec.recipes import Model
+
+FORMAT = 1
+ARRAYS = ("weights", "outputs", "histories", "hypergraphs")
+TABLES = ("nodes", "hyperedges", "events", "trained")
+_HISTORY_FIELDS = [f.name for f in fields(Histories) if f.name != "num_items"]
+
+
+@dataclass
+class Contents:
+    manifest: dict[str, Any]
+    arrays: dict[str, dict[str, np.ndarray]] = field(repr=False)
+    tables: dict[str, pd.DataFrame] = field(repr=False)
+
+    def histories(self, name: str) -> Histories:
+        parts = {f: self.arrays["histories"][f"{name}/{f}"] for f in _HISTORY_FIELDS}
+        return Histories(**parts, num_items=self.manifest["nodes"]["item"])
+
+    def outputs(self) -> Outputs:
+        arrays = self.arrays["outputs"]
+        if "prior" in arrays:
+            parts = tuple(
+                _under("similarity", arrays)[name] for name in ("data", "indices", "indptr")
+            )
+            return Counts(arrays["prior"], sparse.csr_array(parts, (len(arrays["prior"]),) * 2))
+        return Vectors(_under("nodes", arrays), _under("users", arrays), arrays["unplaced_users"])
+
+
+def collect(
+    manifest: dict[str, Any],
+    split: Split,
+    compiled: list[CompiledTask],
+    model: "Model",
+    histories: dict[str, Histories],
+    outputs: Outputs,
+    trained: pd.DataFrame,
+) -> Contents:
+    data = split.data
+    weights = {name: value.cpu().numpy() for name, value in model.state_dict().items()}
+    name_of = {parameter: name for name, parameter in model.named_parameters()}
+    layout = {
+        "format": FORMAT,
+        "nodes": {node: len(vocabulary) for node, vocabulary in data.vocabularies.items()},
+        "id_tables": {node: name_of[table.weight] for node, table in model.id_tables().items()},
+    }
+    arrays = {
+        "weights": weights,
+        "outputs": _output_arrays(outputs),
+        "histories": {
+            f"{name}/{f}": getattr(h, f) for name, h in histories.items() for f in _HISTORY_FIELDS
+        },
+        "hypergraphs": {
+            f"{c.task.name}/{name}": array.astype(np.int32) if array.dtype == np.int64 else array
+            for c in compiled
+            for name, array in vars(c.whole).items()
+            if array is not None
+        },
+    }
+    events = data.interactions.filter(
+        ["user", "item", "timestamp", "position", "scenario", "weight"]
+    )
+    part = pd.Categorical.from_codes(split.part, [part.name.lower() for part in Part])
+    tables = {
+        "nodes": _stacked("type", "id", {node: v.ids for node, v in data.vocabularies.items()}),
+        "hyperedges": _stacked("task", "name", {c.task.name: c.hyperedges.ids for c in compiled}),
+        "events": events.assign(part=part),
+        "trained": trained.reset_index(drop=True),
+    }
+    return Contents(layout | manifest, arrays, tables)
+
+
+def _output_arrays(outputs: Outputs) -> dict[str, np.ndarray]:
+    if isinstance(outputs, Counts):
+        parts = {
+            f"similarity/{n}": getattr(outputs.similarity, n) for n in ("data", "indices", "indptr")
+        }
+        return {"prior": outputs.prior, **parts}
+    return {
+        **{f"nodes/{node}": vectors for node, vectors in outputs.nodes.items()},
+        **{f"users/{name}": vectors for name, vectors in outputs.users.items()},
+        "unplaced_users": outputs.unplaced_users,
+    }
+
+
+def _under(group: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {
+        key.partition("/")[2]: array for key, array in arrays.items() if key.startswith(f"{group}/")
+    }
+
+
+def _stacked(key: str, value: str, groups: dict[str, pd.Index]) -> pd.DataFrame:
+    frames = [pd.DataFrame({key: name, value: ids}) for name, ids in groups.items()]
+    return pd.concat(frames, ignore_index=True)

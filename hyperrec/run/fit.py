@@ -1,0 +1,254 @@
+"""From a data set to a run."""
+
+import hashlib
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import fields
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from hyperrec import __version__
+from hyperrec.console import Reporter
+from hyperrec.data import Dataset, Histories, Part, Split, load, make_split
+from hyperrec.data.split import describe_split
+from hyperrec.data.train import tables_not_split
+from hyperrec.errors import HyperrecError, listing
+from hyperrec.hypergraph import TypedHypergraph
+from hyperrec.ranking.evaluation import evaluate
+from hyperrec.ranking.outputs import Outputs
+from hyperrec.recipes import Problem, Recipe, make_recipe
+from hyperrec.recipes.counting import popularity
+from hyperrec.run import store, warm
+from hyperrec.run.contents import collect
+from hyperrec.run.run import DEFAULT_KS, Run, load_run
+from hyperrec.run.survey import reading_notes
+from hyperrec.settings import flatten
+from hyperrec.tasks import CompiledTask, Interactions, Task, compile_tasks, default_tasks
+from hyperrec.training import Checkpoint, train
+from hyperrec.training.checkpoint import require_same
+
+
+def fit(
+    data: Dataset | str | PathLike[str],
+    recipe: str | PathLike[str] | None = None,
+    *,
+    tasks: Sequence[Task] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    split: str | None = None,
+    split_seed: int = 0,
+    warm_start: Run | str | PathLike[str] | None = None,
+    device: str = "cpu",
+    out: str | PathLike[str] | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    verbose: bool = True,
+) -> Run:
+    """Train a recipe on a data set.
+
+    Args:
+        data: a `Dataset`, or a path for `hr.load`.
+        recipe: a name or a TOML file; `uprth` by default.
+        tasks: `default_tasks(data)` by default. The interactions are always included.
+        settings: changes to the recipe, such as `{"train.epochs": 6}`.
+        seed: for the model. The split has `split_seed`.
+        split: `last`, `random`, `time:DATE`, `cold-items:0.1`, `cold-users:0.1` or `none`.
+        warm_start: a run whose ID tables this one starts from.
+        out: a folder for checkpoints and for the finished run.
+        resume: go on from the checkpoint in `out`.
+        overwrite: replace a run that `out` already holds.
+        verbose: report progress on stderr.
+    """
+    reporter, config, where = Reporter(verbose), make_recipe(recipe, settings), _device(device)
+    if not 0 <= seed < 2**63:
+        raise HyperrecError(f"a seed is 0 or more, not {seed}")
+    if resume and (out is None or overwrite):
+        raise HyperrecError("resume needs the folder of a run, and cannot go with overwrite")
+    source = warm_start if isinstance(warm_start, Run | None) else load_run(warm_start)
+    seconds: dict[str, float] = {}
+
+    with ExitStack() as stack:
+        folder = (
+            None
+            if out is None
+            else stack.enter_context(store.claim(Path(out), resume or overwrite))
+        )
+        # Seeding must not disturb the caller's own random numbers.
+        stack.enter_context(torch.random.fork_rng([where] if where.type == "cuda" else []))
+        with _timed(seconds, "compile"):
+            parts = make_split(_dataset(data), split, split_seed)
+            folds = config.folds(parts, split_seed)
+            compiled, notes = compile_tasks(_tasks_for(config, parts.data, tasks), parts, folds)
+            graphs = TypedHypergraph(compiled, where)
+        if "user.interactions" not in graphs.tasks:
+            raise HyperrecError("every training interaction has the weight 0")
+        histories, unscored = _histories(parts, source)
+        problem = Problem(parts, graphs, folds, histories["valid"], where)
+        torch.manual_seed(seed)
+        model = config.build(problem).to(where)
+
+        notes = [*reading_notes(parts.data), *notes, *_notes_on_scoring(parts, histories, unscored)]
+        if source is not None:
+            notes += warm.fill_tables(model, parts.data, source)
+        identity = _identity(config, seed, parts, compiled, model.state_dict() if source else {})
+        checkpoint = None if folder is None else Checkpoint(folder / store.CHECKPOINT, identity)
+        if checkpoint and overwrite:
+            checkpoint.path.unlink(missing_ok=True)
+        if resume and checkpoint and store.is_finished(checkpoint.path.parent):
+            finished = load_run(checkpoint.path.parent)
+            require_same(finished.manifest["identity"], identity, checkpoint.path.parent)
+            reporter.say(f"{out} is already finished")
+            return finished
+        names = listing((c.task.name for c in compiled), most=50)
+        reporter.say(
+            repr(parts.data).strip("<>"), describe_split(parts.record()), f"tasks: {names}", *notes
+        )
+
+        with _timed(seconds, "train"):
+            log = train(model, model.stages(), seed, checkpoint, reporter)
+        with _timed(seconds, "evaluate"):
+            outputs = model.eval().outputs(histories)
+            metrics = _metrics(outputs, histories, parts, where)
+            baseline = _metrics(popularity(parts), histories, parts, where)
+        manifest = {
+            "hyperrec": __version__,
+            "recipe": config.name,
+            "settings": config.model_dump(),
+            "seed": seed,
+            **parts.record(),
+            "scenarios": parts.data.scenarios,
+            "not_split": [name for name in tables_not_split(parts) if config.reads_tasks],
+            "tasks": [_task_record(c) for c in compiled],
+            "metrics": metrics,
+            "popularity": baseline,
+            "notes": notes,
+            "identity": identity,
+            "seconds": seconds,
+            "log": log,
+        }
+        trained = warm.trained_rows(parts, source)
+        run = Run(collect(manifest, parts, compiled, model, histories, outputs, trained))
+        if folder is not None:
+            store.write(run.contents, folder)
+        return run
+
+
+@contextmanager
+def _timed(seconds: dict[str, float], name: str) -> Iterator[None]:
+    started = time.perf_counter()
+    yield
+    seconds[name] = time.perf_counter() - started
+
+
+def _dataset(data: Dataset | str | PathLike[str]) -> Dataset:
+    if isinstance(data, str | PathLike):
+        return load(data)
+    return data if isinstance(data, Dataset) else Dataset(data)
+
+
+def _device(name: str) -> torch.device:
+    try:
+        device = torch.device(name)
+        torch.zeros(1, device=device).item()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise HyperrecError(
+            f"cannot use the device {name!r}: {str(error).splitlines()[0][:150]}"
+        ) from None
+    return device
+
+
+def _tasks_for(recipe: Recipe, data: Dataset, given: Sequence[Task] | None) -> list[Task]:
+    always, defaults = Interactions.both(), default_tasks(data)
+    tasks = [task for task in (defaults if given is None else given) if task not in always]
+    if recipe.reads_tasks:
+        return [*always, *tasks]
+    if own := [getattr(task, "name", task) for task in tasks if task not in defaults]:
+        raise HyperrecError(
+            f"the recipe {recipe.name} reads no tasks, so it cannot use {listing(own)}"
+        )
+    return [*always]
+
+
+def _histories(split: Split, source: Run | None) -> tuple[dict[str, Histories], np.ndarray]:
+    unscored = warm.already_trained(split, source)
+    held_out = {
+        p.name.lower(): Histories.held_out(split, p, unscored) for p in (Part.VALID, Part.TEST)
+    }
+    return {"known": Histories.known(split), **held_out}, unscored
+
+
+def _notes_on_scoring(
+    split: Split, histories: dict[str, Histories], unscored: np.ndarray
+) -> list[str]:
+    notes, test = [], histories["test"]
+    if unscored.any():
+        notes.append(
+            f"{unscored.sum():,} held-out rows are not scored: the warm start trained on them"
+        )
+    if not len(histories["valid"]):
+        notes.append("there are no validation rows, so each stage runs a fixed number of epochs")
+    if not split.repeats and (masked := test.targets.multiply(test.seen).nnz):
+        notes.append(
+            f"{masked:,} test pairs ask for an item that the user has; they count as misses"
+        )
+    return notes
+
+
+def _metrics(
+    outputs: Outputs, histories: dict[str, Histories], split: Split, device: torch.device
+) -> dict[str, Any]:
+    rules: dict[str, Any] = {"mask_seen": not split.repeats, "scenarios": split.data.scenarios}
+    return {
+        part: evaluate(outputs, part, histories[part], DEFAULT_KS, device=device, **rules)
+        for part in ("valid", "test")
+        if len(histories[part])
+    }
+
+
+def _task_record(compiled: CompiledTask) -> dict[str, Any]:
+    task = compiled.task
+    built_in = (
+        type(task).__module__.startswith("hyperrec.") and compiled.summary()["kind"] != "custom"
+    )
+    settings = (
+        {field.name: getattr(task, field.name) for field in fields(task)} if built_in else None
+    )
+    return compiled.summary() | {
+        "pretrain": task.pretrain,
+        "settings": settings,
+        "fitted": compiled.fitted,
+    }
+
+
+def _identity(
+    recipe: Recipe,
+    seed: int,
+    split: Split,
+    compiled: list[CompiledTask],
+    start: Mapping[str, torch.Tensor],
+) -> dict[str, str]:
+    """Everything that the result depends on, for `resume` to compare."""
+
+    def digest(*arrays: np.ndarray | None) -> str:
+        summed = hashlib.sha256()
+        for array in arrays:
+            summed.update(b"" if array is None else np.ascontiguousarray(array).data)
+        return summed.hexdigest()[:16]
+
+    data = split.data
+    ids = [np.frombuffer("\n".join(v.ids).encode(), np.uint8) for v in data.vocabularies.values()]
+    members = [array for c in compiled for array in vars(c.whole).values()]
+    return {
+        "the recipe": recipe.name,
+        **{key: str(value) for key, value in flatten(recipe.model_dump()).items()},
+        "the seed": str(seed),
+        "the data": digest(data.user_num, data.item_num, *ids),
+        "the split": f"{split.seed} {split.repeats} {digest(split.part)}",
+        "the tasks": f"{[(c.task.name, c.task.pretrain) for c in compiled]} {digest(*members)}",
+        "the warm start": digest(*(tensor.cpu().numpy() for tensor in start.values())),
+    }

@@ -1,0 +1,135 @@
+"""A trained run: it evaluates, recommends and exports with no source files and no model code."""
+
+from collections.abc import Iterable, Sequence
+from copy import deepcopy
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hyperrec.data import Histories, Vocabulary
+from hyperrec.data.vocabulary import as_text
+from hyperrec.errors import HyperrecError, listing
+from hyperrec.ranking.outputs import Outputs, Vectors
+from hyperrec.run import store
+from hyperrec.run.contents import Contents
+from hyperrec.run.export import write_vectors
+
+DEFAULT_KS = (10, 20)
+
+
+class Run:
+    """Made by `hr.fit` or `hr.load_run`."""
+
+    def __init__(self, contents: Contents) -> None:
+        self.contents, self.manifest = contents, contents.manifest
+        self._vocabularies: dict[str, Vocabulary] = {}
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{count:,} {node}s" for node, count in self.manifest["nodes"].items())
+        return f"<Run of {self.manifest['recipe']}: {counts}>"
+
+    def evaluate(self, k: int | Sequence[int] = DEFAULT_KS) -> dict[str, Any]:
+        """Figures such as `ndcg@10`, under `valid` and `test` where the split has those parts."""
+        ks = tuple(map(_cutoff, k if isinstance(k, Sequence) else [k]))
+        if ks == DEFAULT_KS:
+            return deepcopy(self.manifest["metrics"])
+        from hyperrec.ranking.evaluation import evaluate
+
+        rules = {name: self.manifest[name] for name in ("mask_seen", "scenarios")}
+        return {
+            part: evaluate(self._outputs, part, self.contents.histories(part), ks, **rules)
+            for part in self.manifest["metrics"]
+        }
+
+    def recommend(self, users: str | Iterable[str] | None = None, k: int = 10) -> pd.DataFrame:
+        """Up to k items for each user, or for all: `user`, `item`, `rank`, `score`, `fallback`.
+
+        `fallback` marks a user with no history whom no task placed, and who gets what suits the
+        average user.
+        """
+        from hyperrec.ranking.top_k import NO_ITEM, top_k
+
+        queries = self._user_nums(users)
+        mask_seen = self.manifest["mask_seen"]
+        items, scores = top_k(
+            self._outputs, "known", self._known, _cutoff(k), mask_seen=mask_seen, queries=queries
+        )
+        row, place = np.nonzero(items != NO_ITEM)
+        return pd.DataFrame(
+            {
+                "user": self.vocabulary("user").ids.take(queries[row]),
+                "item": self.vocabulary("item").ids.take(items[row, place]),
+                "rank": place + 1,
+                "score": scores[row, place],
+                "fallback": self._fallback[queries[row]],
+            }
+        )
+
+    def embeddings(self, node: str = "item") -> pd.DataFrame:
+        """A row for each ID, a column for each dimension. User · item is `recommend`'s score."""
+        vectors = self._vectors()
+        if node not in vectors:
+            raise HyperrecError(f"the run has no vectors for {node!r}, only for {listing(vectors)}")
+        return pd.DataFrame(vectors[node], index=self.vocabulary(node).ids.rename(node))
+
+    def export(self, out: str | PathLike[str], format: str = "parquet") -> list[Path]:
+        """Write a file of `id` and `vector` for each node type, and return the paths."""
+        return [
+            write_vectors(self.vocabulary(node).ids, vectors, Path(out), node, format)
+            for node, vectors in self._vectors().items()
+        ]
+
+    def save(self, path: str | PathLike[str], overwrite: bool = False) -> None:
+        with store.claim(Path(path), overwrite) as folder:
+            store.write(self.contents, folder)
+
+    def vocabulary(self, node: str) -> Vocabulary:
+        if node not in self._vocabularies:
+            nodes = self.contents.tables["nodes"]
+            self._vocabularies[node] = Vocabulary(nodes["id"][nodes["type"] == node])
+        return self._vocabularies[node]
+
+    @cached_property
+    def _outputs(self) -> Outputs:
+        return self.contents.outputs()
+
+    @cached_property
+    def _known(self) -> Histories:
+        return self.contents.histories("known")
+
+    @cached_property
+    def _fallback(self) -> np.ndarray:
+        unplaced = self._outputs.unplaced_users if isinstance(self._outputs, Vectors) else True
+        return self._known.empty & unplaced
+
+    def _vectors(self) -> dict[str, np.ndarray]:
+        if not isinstance(self._outputs, Vectors):
+            raise HyperrecError(
+                f"the recipe {self.manifest['recipe']} only counts: it has no embeddings"
+            )
+        return {"user": self._outputs.users["known"], **self._outputs.nodes}
+
+    def _user_nums(self, users: str | Iterable[str] | None) -> np.ndarray:
+        if users is None:
+            return np.arange(len(self._known))
+        many = isinstance(users, Iterable) and not isinstance(users, str)
+        ids = as_text(pd.Series(list(users) if many else [users], dtype=object)).drop_duplicates()
+        nums = self.vocabulary("user").nums(ids)
+        if (nums < 0).any():
+            raise HyperrecError(f"the run knows no user {listing(map(repr, ids[nums < 0]))}")
+        return nums
+
+
+def load_run(path: str | PathLike[str]) -> Run:
+    """Open a saved run. This executes nothing from it."""
+    return Run(store.read(Path(path)))
+
+
+def _cutoff(k: int) -> int:
+    if not isinstance(k, int | np.integer) or k < 1:
+        raise HyperrecError(f"k must be a whole number of 1 or more, not {k!r}")
+    return int(k)

@@ -1,0 +1,41 @@
+"""What a data set holds and what would be made of it: the facts behind `hyperrec inspect`."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from hyperrec.data import Dataset, Split
+from hyperrec.data.train import tables_not_split
+from hyperrec.tasks import Task, compile_tasks, unused_tables
+
+
+def reading_notes(data: Dataset) -> list[str]:
+    columns = [
+        f"{'left out the column ' if c.kind == 'ignore' else ''}{c.node}.{c.name}: {c.remark}"
+        for c in data.columns
+        if c.remark
+    ]
+    tables = [
+        f"no task reads the table {name}: it lacks a node type's column, or `related` or `hyperedge`"
+        for name in unused_tables(data)
+    ]
+    return [*data.notes, *columns, *tables]
+
+
+def survey(split: Split, tasks: Sequence[Task]) -> dict[str, Any]:
+    data = split.data
+    compiled, notes = compile_tasks(tasks, split)
+    return {
+        "users": len(data.users),
+        "items": len(data.items),
+        "interactions": len(data.interactions),
+        "tasks": [task.summary() for task in compiled],
+        "nodes": {node: len(table) for node, table in data.nodes.items()},
+        "interaction_columns": list(data.interactions.columns),
+        "scenarios": data.scenarios,
+        **split.record(),
+        "not_split": tables_not_split(split),
+        "columns": [asdict(column) for column in data.columns],
+        "encodings": data.encodings,
+        "notes": [*reading_notes(data), *notes],
+    }

@@ -1,0 +1,66 @@
+"""Nodes that share a value: a category, an element of a list, a range of numbers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from hyperrec.data import Train
+from hyperrec.data.kinds import split_lists
+from hyperrec.data.times import as_numbers
+from hyperrec.tasks.base import Task
+
+
+@dataclass(frozen=True)
+class ColumnTask(Task):
+    column: str
+
+    def values(self, train: Train) -> pd.Series:
+        """The column's values that are present, indexed by node ID."""
+        return train.nodes(self.node).set_index(self.node)[self.column].dropna()
+
+    def memberships(self, hyperedges: pd.Series) -> pd.DataFrame:
+        return pd.DataFrame({self.node: hyperedges.index, "hyperedge": hyperedges.array})
+
+
+@dataclass(frozen=True)
+class Category(ColumnTask):
+    """A hyperedge for each value."""
+
+    def apply(self, train: Train, fitted: None) -> pd.DataFrame:
+        return self.memberships(self.values(train))
+
+
+@dataclass(frozen=True)
+class Tags(ColumnTask):
+    """A hyperedge for each element of `a|b|c`."""
+
+    def apply(self, train: Train, fitted: None) -> pd.DataFrame:
+        return self.memberships(split_lists(self.values(train)))
+
+
+@dataclass(frozen=True)
+class Bins(ColumnTask):
+    """A hyperedge for each quantile range of a number or a date, or for each of a few values."""
+
+    bins: int = 10
+
+    def fit(self, train: Train) -> list[float]:
+        """The lower edge of each bin but the first."""
+        numbers = as_numbers(self.values(train))
+        edges = np.unique(numbers)
+        if len(edges) > self.bins:
+            quantiles = np.quantile(numbers, np.arange(1, self.bins) / self.bins, method="higher")
+            # A common lowest value, such as a price of 0, becomes a bin of its own.
+            edges = np.unique([edges[0], *np.maximum(quantiles, edges[1])])
+        return list(map(float, edges[1:]))
+
+    def apply(self, train: Train, fitted: list[float]) -> pd.DataFrame:
+        values = self.values(train)
+        dated = values.dtype.kind == "M"
+        shown = [str(pd.Timestamp(edge, unit="s")) if dated else f"{edge:.15g}" for edge in fitted]
+        names = np.array(
+            [f"[{a}, {b})" for a, b in zip(["-inf", *shown], [*shown, "inf"], strict=True)]
+        )
+        chosen = np.searchsorted(fitted, as_numbers(values), side="right")
+        return self.memberships(pd.Series(names[chosen], index=values.index))

@@ -1,0 +1,29 @@
+"""Tasks from a Python file that the user names."""
+
+import runpy
+import traceback
+from pathlib import Path
+
+from hyperrec.errors import HyperrecError
+from hyperrec.tasks.base import Task
+
+
+def load_tasks(path: Path) -> list[Task]:
+    """Run the file, and return every task that it defines at its top level."""
+    if not path.is_file():
+        raise HyperrecError(f"the task file {path} does not exist")
+    try:
+        names = runpy.run_path(str(path), run_name=f"hyperrec_task_{path.stem}")
+    except Exception as error:
+        raise HyperrecError(f"{path}: {describe_failure(error, str(path))}") from error
+    tasks = {id(value): value for value in names.values() if isinstance(value, Task)}
+    if not tasks:
+        raise HyperrecError(f'{path} defines no task; put @hr.task(node="item") above a function')
+    return list(tasks.values())
+
+
+def describe_failure(error: Exception, file: str | None) -> str:
+    """An exception from a user's code in one line, with the line of `file` that raised it."""
+    lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
+    place = f" at line {lines[-1]}" if lines else ""
+    return f"{type(error).__name__}{place}: {' '.join(str(error).split())}"

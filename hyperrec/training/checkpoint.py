@@ -1,0 +1,69 @@
+"""The whole state of a training in one safetensors file, replaced atomically."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from hyperrec.errors import HyperrecError
+from hyperrec.files import atomic
+
+
+@dataclass
+class Position:
+    """How far the training has come. Random states need no saving: they derive from this."""
+
+    stage: int = 0
+    epoch: int = 0
+    """Epochs finished in this stage."""
+    best_epoch: int = 0
+    best_score: float | None = None
+    log: list[dict[str, Any]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    identity: dict[str, str]
+    """What must be unchanged for a training to go on, by the name that a message gives it."""
+
+    def save(self, position: Position, groups: dict[str, dict[str, Tensor]]) -> None:
+        tensors = {
+            f"{group}/{name}": tensor.detach().cpu().contiguous()
+            for group, members in groups.items()
+            for name, tensor in members.items()
+        }
+        state = {"position": json.dumps(asdict(position)), "identity": json.dumps(self.identity)}
+        with atomic(self.path) as partial:
+            try:
+                save_file(tensors, partial, state)
+            except SafetensorError as error:
+                raise HyperrecError(f"cannot write {self.path}: {error}") from None
+
+    def load(self) -> tuple[Position, dict[str, dict[str, Tensor]]] | None:
+        if not self.path.exists():
+            return None
+        groups: dict[str, dict[str, Tensor]] = {}
+        try:
+            with safe_open(self.path, "pt") as file:
+                state = file.metadata()
+                require_same(json.loads(state["identity"]), self.identity, self.path.parent)
+                for key in file.keys():  # noqa: SIM118  (not a dict)
+                    group, name = key.split("/", 1)
+                    groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
+        except SafetensorError as error:
+            raise HyperrecError(
+                f"{self.path} is damaged ({error}); start again with --overwrite"
+            ) from None
+        return Position(**json.loads(state["position"])), groups
+
+
+def require_same(before: dict[str, str], now: dict[str, str], run: Path) -> None:
+    if changed := [name for name in now if before.get(name) != now[name]]:
+        raise HyperrecError(
+            f"cannot resume {run}: {', '.join(changed[:3])} changed since it was started"
+        )

@@ -1,0 +1,153 @@
+"""The training loop: stages in turn, early stopping, checkpoints."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from hyperrec.console import Reporter
+from hyperrec.errors import HyperrecError
+from hyperrec.training.checkpoint import Checkpoint, Position
+from hyperrec.training.stage import Stage
+
+_CHECKPOINT_SHARE = 0.05
+"""After an epoch, a checkpoint is skipped if writing it would take more of the time than this."""
+
+
+def train(
+    model: nn.Module,
+    stages: Sequence[Stage],
+    seed: int,
+    checkpoint: Checkpoint | None = None,
+    reporter: Reporter | None = None,
+) -> list[dict[str, Any]]:
+    """Train `model` in place, from the checkpoint if there is one. Returns a record an epoch."""
+    return _Training(model, seed, checkpoint, reporter or Reporter(verbose=False)).run(stages)
+
+
+class _Training:
+    def __init__(
+        self, model: nn.Module, seed: int, checkpoint: Checkpoint | None, reporter: Reporter
+    ) -> None:
+        self.model, self.seed, self.checkpoint, self.reporter = model, seed, checkpoint, reporter
+        self.at, self.restored = (checkpoint and checkpoint.load()) or (Position(), {})
+        self.best = self.restored.get("best", {})
+        self.next_checkpoint = 0.0
+
+    def run(self, stages: Sequence[Stage]) -> list[dict[str, Any]]:
+        if self.restored:
+            self.model.load_state_dict(self.restored["model"])
+            self.reporter.say(f"resuming {stages[self.at.stage].name} after epoch {self.at.epoch}")
+        while self.at.stage < len(stages):
+            self._run_stage(stages[self.at.stage])
+            self.at = Position(self.at.stage + 1, log=self.at.log)
+            self.best, self.restored = {}, {}
+        return self.at.log
+
+    def _run_stage(self, stage: Stage) -> None:
+        optimizers = stage.optimizers()
+        trained = {p for o in optimizers for group in o.param_groups for p in group["params"]}
+        for parameter in self.model.parameters():
+            parameter.requires_grad_(parameter in trained)
+        for number, optimizer in enumerate(optimizers):
+            _restore(optimizer, self.restored.get(f"optimizer{number}", {}))
+        if self.at.epoch == 0 and self.at.stage > 0:
+            self._validate(stage)  # a later stage must improve on what it was handed
+
+        with self.reporter.bar(stage.name, stage.epochs, self.at.epoch) as show:
+            while self.at.epoch < stage.epochs and not self._stalled(stage):
+                started = time.perf_counter()
+                loss = self._run_epoch(stage, optimizers)
+                self.at.epoch += 1
+                score = self._validate(stage)
+                record = {
+                    "stage": stage.name,
+                    "epoch": self.at.epoch,
+                    "loss": loss,
+                    "validation": score,
+                }
+                self.at.log.append(record | {"seconds": time.perf_counter() - started})
+                self._save(optimizers)
+                status = "" if score is None else f", {stage.metric} {score:.4f}"
+                show(self.at.epoch, f"loss {sum(loss.values()):.4f}{status}")
+
+        summary = f"{stage.name}: {self.at.epoch} epochs"
+        if self.best:
+            self.model.load_state_dict(self.best)
+            summary += (
+                f", kept epoch {self.at.best_epoch} with {stage.metric} {self.at.best_score:.4f}"
+            )
+        self.reporter.say(summary)
+
+    def _stalled(self, stage: Stage) -> bool:
+        return stage.validate is not None and self.at.epoch - self.at.best_epoch >= stage.patience
+
+    def _run_epoch(self, stage: Stage, optimizers: Sequence[Optimizer]) -> dict[str, float]:
+        self.model.train()
+        totals: dict[str, list[float]] = defaultdict(list)
+        for step, batch in enumerate(stage.batches(self._generator(0)), 1):
+            terms = stage.loss(batch, self._generator(step))
+            values = torch.stack(list(terms.values()))
+            for name, value in zip(terms, values.tolist(), strict=True):
+                if not math.isfinite(value):
+                    raise HyperrecError(
+                        f"the loss of {name} became {value} in epoch {self.at.epoch + 1} of "
+                        f"{stage.name}; lower the learning rate"
+                    )
+                totals[name].append(value)
+            self.model.zero_grad()
+            values.sum().backward()
+            for optimizer in optimizers:
+                optimizer.step()
+        return {name: float(np.mean(values)) for name, values in totals.items()}
+
+    def _generator(self, step: int) -> np.random.Generator:
+        """Randomness for one step, torch's included, from the seed and the position alone."""
+        rng = np.random.default_rng([self.seed, self.at.stage, self.at.epoch, step])
+        torch.manual_seed(int(rng.integers(2**63)))
+        return rng
+
+    @torch.no_grad()
+    def _validate(self, stage: Stage) -> float | None:
+        if stage.validate is None:
+            return None
+        self.model.eval()
+        score = stage.validate()
+        if self.at.best_score is None or score > self.at.best_score:
+            self.at.best_score, self.at.best_epoch = score, self.at.epoch
+            self.best = {name: value.clone() for name, value in self.model.state_dict().items()}
+        return score
+
+    def _save(self, optimizers: Sequence[Optimizer]) -> None:
+        started = time.perf_counter()
+        if self.checkpoint is None or started < self.next_checkpoint:
+            return
+        states = {f"optimizer{n}": _flat_state(optimizer) for n, optimizer in enumerate(optimizers)}
+        self.checkpoint.save(
+            self.at, {"model": self.model.state_dict(), "best": self.best, **states}
+        )
+        self.next_checkpoint = started + (time.perf_counter() - started) / _CHECKPOINT_SHARE
+
+
+def _flat_state(optimizer: Optimizer) -> dict[str, Tensor]:
+    return {
+        f"{index}/{name}": torch.as_tensor(value)
+        for index, state in optimizer.state_dict()["state"].items()
+        for name, value in state.items()
+        if value is not None
+    }
+
+
+def _restore(optimizer: Optimizer, flat: dict[str, Tensor]) -> None:
+    state: dict[int, dict[str, Any]] = defaultdict(dict)
+    for key, value in flat.items():
+        index, name = key.split("/")
+        counter = value.dim() == 0 and not value.is_floating_point()  # SparseAdam's step is an int
+        state[int(index)][name] = int(value) if counter else value
+    optimizer.load_state_dict(optimizer.state_dict() | {"state": state})

@@ -1,0 +1,26 @@
+"""What the training loop needs to know about one stage."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+from torch.optim import Optimizer
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    batches: Callable[[np.random.Generator], Iterable[Any]]
+    """One epoch's batches. A batch is whatever `loss` takes, such as a subset of nodes."""
+    loss: Callable[[Any, np.random.Generator], Mapping[str, Tensor]]
+    """Named terms, which are summed. The generator belongs to this step alone."""
+    optimizers: Callable[[], Sequence[Optimizer]]
+    """Called as the stage starts. Parameters that none of them holds are frozen."""
+    epochs: int
+    validate: Callable[[], float] | None = None
+    """Higher is better, and it need not be a ranking metric. Without it, the last epoch is kept."""
+    metric: str = "validation"
+    patience: int = 10
+    """Epochs without a better validation figure before the stage stops."""
