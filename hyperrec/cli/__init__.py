@@ -1,5 +1,6 @@
-"""The `hyperrec` command. Heavy libraries are imported inside the commands, to keep help instant."""
+"""The `hyperrec` command. Commands import heavy libraries themselves, so help is instant."""
 
+import os
 import sys
 
 import typer
@@ -9,6 +10,8 @@ from hyperrec.errors import HyperrecError
 
 
 def main() -> None:
+    # Huge pages for torch's tensors: on large graphs, page faults are otherwise a third of a step.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     try:
         sys.exit(app(prog_name="hyperrec", standalone_mode=False))
     except typer.TyperException as error:

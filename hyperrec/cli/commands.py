@@ -170,8 +170,8 @@ def recommend(
     defused = write_table(rows if mark_fallback else rows.drop(columns="fallback"), out)
     if len(fallback):
         show.remark(
-            f"{len(fallback):,} users have no history and got the fallback, the list for an average "
-            f"user: {listing(fallback)}; --mark-fallback marks their rows"
+            f"{len(fallback):,} users have no history and got the popularity fallback: "
+            f"{listing(fallback)}; --mark-fallback marks their rows"
         )
     if defused:
         show.remark(

@@ -49,9 +49,8 @@ def survey(facts: Mapping[str, Any]) -> None:
     if facts["scenarios"]:
         print(f"scenarios: {', '.join(facts['scenarios'])}")
     for encoding in dict.fromkeys(facts["encodings"].values()):
-        print(
-            f"read as {encoding}: {', '.join(f for f, e in facts['encodings'].items() if e == encoding)}"
-        )
+        files = [file for file, its in facts["encodings"].items() if its == encoding]
+        print(f"read as {encoding}: {', '.join(files)}")
     _protocol(facts)
     print()
     table(["column", "holds"], ([f"{c['node']}.{c['name']}", c["kind"]] for c in facts["columns"]))

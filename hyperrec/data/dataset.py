@@ -1,7 +1,7 @@
 """The `Dataset`: interactions, node tables and side tables, under the user's own IDs."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from hyperrec.data.times import as_numbers
 from hyperrec.data.vocabulary import Vocabulary
 from hyperrec.errors import HyperrecError
 
-Source = pd.DataFrame | Table
+Source: TypeAlias = pd.DataFrame | Table
 
 
 class Dataset:

@@ -57,7 +57,7 @@ def _files_by_role(folder: Path, notes: list[str]) -> dict[str, Path]:
         role = _role(file)
         if role is None:
             if not file.name.lower().startswith(("readme", "licen", "dataset.toml")):
-                notes.append(f"left out {file.name}: it is in no format that hyperrec reads")
+                notes.append(f"left out {file.name}: its name marks no table that hyperrec reads")
         elif role in files:
             raise HyperrecError(f"{files[role].name} and {file.name} are both the {role} table")
         else:

@@ -144,7 +144,8 @@ def _cut_at_time(data: Dataset, date: str, unit: np.ndarray) -> np.ndarray:
     before = ends < cut
     if before.all() or not before.any():
         raise HyperrecError(
-            f"'time:{date}' leaves one side empty: the events run from {stamps.min()} to {stamps.max()}"
+            f"'time:{date}' leaves one side empty: "
+            f"the events run from {stamps.min()} to {stamps.max()}"
         )
     late = ends > np.quantile(ends[before], 1 - HELD_OUT_SHARE, method="lower")
     return np.select([~before, late], [Part.TEST, Part.VALID], Part.TRAIN).astype(np.int8)

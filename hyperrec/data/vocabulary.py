@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 
 def as_text(values: pd.Series) -> pd.Series:
-    """IDs or labels as text, with empty ones missing. 7.0, as pandas stores 7 beside a gap, is "7"."""
+    """IDs as text, with empty ones missing. 7.0, as pandas stores 7 beside a gap, is "7"."""
     if isinstance(values.dtype, pd.CategoricalDtype):
         values = values.astype(object)
     if pd.api.types.is_float_dtype(values) or values.dtype == object:

@@ -1,4 +1,4 @@
-"""A sparse matrix times a dense one, as `embedding_bag` over CSR arrays in both passes."""
+"""Sparse products, as `embedding_bag` over CSR arrays in the forward and the backward pass."""
 
 from functools import cached_property
 from typing import Any
@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+
+_CACHED_NUMBERS = 2**18
 
 
 class Pattern:
@@ -20,7 +22,7 @@ class Pattern:
 
     @cached_property
     def _csr(self) -> tuple[Tensor, Tensor, Tensor]:
-        order = torch.argsort(self.row, stable=True)
+        order = torch.argsort(self.row.int(), stable=True)
         sizes = torch.bincount(self.row, minlength=self.shape[0])
         return order, self.column[order].int(), F.pad(sizes.cumsum(0), (1, 0)).int()
 
@@ -29,6 +31,10 @@ class Pattern:
 
     def matrix(self, values: Tensor) -> "SparseMatrix":
         return SparseMatrix(self, values)
+
+    def dots(self, a: Tensor, b: Tensor) -> Tensor:
+        """`a[row] · b[column]` for each entry."""
+        return _Dots.apply(a, b, self)
 
 
 class SparseMatrix:
@@ -76,9 +82,27 @@ class _Product(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
         matrix: SparseMatrix = ctx.matrix
         grad_x = matrix.transposed @ grad if ctx.needs_input_grad[0] else None
-        grad_values = None
-        if ctx.needs_input_grad[1]:
-            (x,) = ctx.saved_tensors
-            at_rows = grad.index_select(0, matrix.pattern.row)
-            grad_values = (at_rows * x.index_select(0, matrix.pattern.column)).sum(1)
+        grad_values = (
+            matrix.pattern.dots(grad, *ctx.saved_tensors) if ctx.needs_input_grad[1] else None
+        )
         return grad_x, grad_values, None
+
+
+class _Dots(torch.autograd.Function):
+    """Neither pass holds a vector for each entry, which is what makes plain indexing slow."""
+
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, b: Tensor, pattern: Pattern) -> Tensor:
+        ctx.pattern = pattern
+        ctx.save_for_backward(a, b)
+        size = max(_CACHED_NUMBERS // a.shape[1], 1) if a.is_cpu else max(len(pattern.row), 1)
+        chunks = zip(pattern.row.split(size), pattern.column.split(size), strict=True)
+        return torch.cat(
+            [a.index_select(0, i).mul_(b.index_select(0, j)).sum(1) for i, j in chunks]
+        )
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+        a, b = ctx.saved_tensors
+        matrix = ctx.pattern.matrix(grad)
+        return matrix @ b, matrix.transposed @ a, None

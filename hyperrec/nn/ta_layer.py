@@ -57,7 +57,7 @@ class TALayer(nn.Module):
         query: Tensor | None = None,
         task_vectors: Mapping[str, Tensor] | None = None,
     ) -> Tensor:
-        """[nodes, d] → [nodes, d]. Pass `task_vectors`, the e_t by name, if you have them already."""
+        """[nodes, d] → [nodes, d]. Pass `task_vectors`, the e_t by name, if you have them."""
         query = x if query is None else query
         if self.fusion == "none":
             return query

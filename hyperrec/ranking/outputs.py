@@ -15,7 +15,7 @@ class Vectors:
     users: dict[str, np.ndarray]
     """By name of a `Histories`, a row for each of its queries."""
     unplaced_users: np.ndarray
-    """Marks users of whom training knew nothing: with no history, they get the average vector."""
+    """Marks users unknown to training: with no history, their vector ranks by popularity."""
 
 
 @dataclass(frozen=True)

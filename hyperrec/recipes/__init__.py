@@ -21,7 +21,7 @@ DEFAULT = "uprth"
 def make_recipe(
     recipe: str | PathLike[str] | None = None, settings: Mapping[str, Any] | None = None
 ) -> Recipe:
-    """A recipe by name or from a TOML file, with `settings` such as `{"train.epochs": 6}` on top."""
+    """A recipe by name or from a TOML file, with settings like `{"train.epochs": 6}` on top."""
     name, values = str(recipe or DEFAULT), {}
     if name not in RECIPES and Path(name).is_file():
         values = flatten(read_toml(Path(name)))

@@ -21,7 +21,7 @@ from hyperrec.training import Stage
 class TrainSettings(Settings):
     epochs: PositiveInt | None = None
     """The most epochs of any stage. By default validation decides."""
-    patience: PositiveInt = 10
+    patience: PositiveInt = 15
     """Epochs without a better validation figure before a stage stops."""
     metric: Annotated[str, Field(pattern=r"^(recall|hr|ndcg|mrr)@[1-9]\d*$")] = "ndcg@10"
     """The validation figure that picks checkpoints."""

@@ -25,11 +25,5 @@ class HyperedgePrediction:
         if len(node) > most:
             chosen = np.sort(rng.integers(len(node), size=most))
             node, hyperedge = node[chosen], hyperedge[chosen]
-        negative = self._negatives.draw(node, rng)
-        v, inside, outside = (
-            torch.as_tensor(numbers[negative >= 0], device=nodes.device)
-            for numbers in (node, hyperedge, negative)
-        )
-        return bpr(
-            nodes.index_select(0, v), edges.index_select(0, inside), edges.index_select(0, outside)
-        )
+        triples = node, hyperedge, self._negatives.draw(node, 1, rng)
+        return bpr(nodes, edges, *(torch.as_tensor(part, device=nodes.device) for part in triples))

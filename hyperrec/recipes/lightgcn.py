@@ -11,7 +11,7 @@ from hyperrec.data import Histories
 from hyperrec.hypergraph import Hypergraph
 from hyperrec.hypergraph.sparse import Pattern, SparseMatrix
 from hyperrec.recipes.base import Model, Problem
-from hyperrec.recipes.table_model import TableModel, TableRecipe
+from hyperrec.recipes.table_model import BprSettings, TableModel, TableRecipe
 from hyperrec.settings import Settings
 from hyperrec.training import Stage
 
@@ -26,6 +26,7 @@ class LightGcnSettings(Settings):
 class LightGcn(TableRecipe):
     name: ClassVar[str] = "lightgcn"
     model: LightGcnSettings = LightGcnSettings()
+    train: BprSettings = BprSettings(l2=(0.03, 0.01, 1, 5))
 
     def build(self, problem: Problem) -> Model:
         return LightGcnModel(problem, self)
@@ -42,7 +43,7 @@ class LightGcnModel(TableModel):
         )
 
     def stages(self) -> list[Stage]:
-        return [self.stage("train", self.bpr_loss, self.settings.lr, self.settings.l2)]
+        return self.bpr_stages("train")
 
     def propagate(self, fold: int | None) -> tuple[Tensor, Tensor]:
         users, items = self._layers(fold)
@@ -56,7 +57,7 @@ class LightGcnModel(TableModel):
 
         def read(queries: Histories) -> Tensor:
             history = _normalised(self.history_graph(queries), graph)
-            return self._mean([self.pick(own, queries.user), history @ passed])
+            return self._mean([own[self.tensor(queries.user)], history @ passed])
 
         return {"user": self._mean(users), "item": self._mean(items)}, read
 

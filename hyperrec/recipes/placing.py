@@ -27,3 +27,17 @@ def place(vectors: Tensor, warm: Tensor, graphs: Iterable[Hypergraph]) -> tuple[
     lost = ~warm & (total[:, -1] == 0)
     placed = torch.where(lost[:, None], vectors[warm].mean(0), total[:, :-1] / total[:, -1:])
     return torch.where(warm[:, None], vectors, placed), lost
+
+
+def popular_user(items: Tensor, events: Tensor) -> Tensor:
+    """The user vector whose scores follow the items' popularity most closely.
+
+    A vector, and not a list, so that the exported vectors reproduce the fallback too. It is a
+    ridge regression on the log of the counts, in which the popular items weigh most.
+    """
+    weight = (events / events.sum()).double()
+    x, y = items.double(), events.double().log1p()
+    x, y = x - weight @ x, y - weight @ y
+    spread = x.T @ (x * weight[:, None])
+    ridge = (1e-4 * spread.diagonal().mean() + 1e-12) * torch.eye(len(spread), device=x.device)
+    return torch.linalg.solve(spread + ridge, x.T @ (y * weight)).to(items.dtype)

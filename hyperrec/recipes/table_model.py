@@ -6,8 +6,9 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
+from torch.optim import Adam, Optimizer
 
 from hyperrec.data import Folds, Histories, Part, Split
 from hyperrec.encoders import IdTable
@@ -15,7 +16,7 @@ from hyperrec.hypergraph import Hypergraph
 from hyperrec.nn import bpr
 from hyperrec.ranking.outputs import Vectors
 from hyperrec.recipes.base import Model, Problem, Recipe, TrainSettings
-from hyperrec.recipes.placing import place
+from hyperrec.recipes.placing import place, popular_user
 from hyperrec.training import NegativeSampler, Stage
 
 MAX_EPOCHS = 200
@@ -23,11 +24,24 @@ BLIND_EPOCHS = 20
 """The length of a stage when there are no validation rows to stop it."""
 
 
+def _several(value: object) -> object:
+    """One number, or `0.1,1` from the command line, as a list."""
+    if isinstance(value, str):
+        return value.strip("[]").split(",")
+    return [value] if isinstance(value, int | float) else value
+
+
+Penalties = Annotated[tuple[NonNegativeFloat, ...], BeforeValidator(_several), Field(min_length=1)]
+
+
 class BprSettings(TrainSettings):
-    lr: PositiveFloat = 0.03
-    """Adam's learning rate for the BPR stage."""
-    l2: NonNegativeFloat = 0.1
-    """λ of the penalty λ‖θ‖², against a loss summed over the interactions."""
+    lr: PositiveFloat = 0.15
+    """Adam's learning rate for BPR. It is divided by 1 + 3√λ, as a penalty keeps weights small."""
+    l2: Penalties = (0.01, 0.001, 1, 15)
+    """λ of the penalty λ‖θ‖², against a loss summed over the interactions. The best one differs a
+    thousandfold between data sets, so each is tried from the same start, and validation chooses."""
+    negatives: PositiveInt = 4
+    """Negatives for each interaction."""
     batch_size: PositiveInt | None = None
     """Interactions a step. By default a quarter of them, since every step reads the whole graph."""
     folds: Annotated[int, Field(ge=1, le=32)] = 1
@@ -77,11 +91,18 @@ class TableModel(Model):
         nodes, read = self.freeze()
         nodes["item"], _ = self.placed("item", nodes["item"])
         fallback, lost = self.placed("user", nodes.pop("user"))
+        if lost.any():
+            events = np.bincount(
+                self.problem.split.data.item_num[self.rows], minlength=len(nodes["item"])
+            )
+            fallback = torch.where(
+                lost[:, None], popular_user(nodes["item"], self.tensor(events)), fallback
+            )
         users = {}
         for name, queries in histories.items():
             users[name] = read(queries).cpu().numpy()
             users[name][queries.empty] = (
-                self.pick(fallback, queries.user[queries.empty]).cpu().numpy()
+                fallback[self.tensor(queries.user[queries.empty])].cpu().numpy()
             )
         vectors = {node: x.detach().cpu().numpy() for node, x in nodes.items()}
         return Vectors(vectors, users, lost.cpu().numpy())
@@ -99,28 +120,29 @@ class TableModel(Model):
         weight = np.bincount(inverse, queries.weight) if weighted else None
         return Hypergraph(self.tensor(query), item, *shape, weight)
 
-    def stage(
-        self,
-        name: str,
-        loss: Callable[[Pairs, np.random.Generator], Mapping[str, Tensor]],
-        lr: float,
-        l2: float,
-        epochs: int | None = None,
-    ) -> Stage:
-        validated = len(self.problem.valid) > 0
-        limits = [limit for limit in (epochs, self.settings.epochs) if limit is not None]
-        # Adam's own decay adds the gradient of the penalty at no cost. The loss is a mean, hence /.
+    def bpr_stages(self, name: str) -> list[Stage]:
+        """A rival stage for each penalty."""
+        settings, validated = self.settings, len(self.problem.valid) > 0
+        penalties = settings.l2 if validated else settings.l2[:1]
+        return [
+            Stage(
+                f"{name} (l2={l2:g})" if len(penalties) > 1 else name,
+                self.batches,
+                self.bpr_loss,
+                self.adam(settings.lr / (1 + 3 * l2**0.5), l2),
+                settings.epochs or (MAX_EPOCHS if validated else BLIND_EPOCHS),
+                self.validate if validated else None,
+                self.metric,
+                settings.patience,
+                rival=number > 0,
+            )
+            for number, l2 in enumerate(penalties)
+        ]
+
+    def adam(self, lr: float, l2: float) -> Callable[[], list[Optimizer]]:
+        # Adam's own decay adds the penalty's gradient at no cost. Our losses are means, not sums.
         decay = 2 * l2 / self.rows.sum()
-        return Stage(
-            name,
-            self.batches,
-            loss,
-            lambda: [torch.optim.Adam(self.parameters(), lr, weight_decay=decay, fused=True)],
-            min(limits, default=MAX_EPOCHS if validated else BLIND_EPOCHS),
-            self.validate if validated else None,
-            self.metric,
-            self.settings.patience,
-        )
+        return lambda: [Adam(self.parameters(), lr, weight_decay=decay, fused=True)]
 
     def batches(self, rng: np.random.Generator) -> Iterator[Pairs]:
         data, folds = self.problem.split.data, self.problem.folds
@@ -145,19 +167,12 @@ class TableModel(Model):
 
     def bpr_loss(self, batch: Pairs, rng: np.random.Generator) -> dict[str, Tensor]:
         users, items = self.propagate(batch.fold)
-        negative = self.negatives.draw(batch.user, rng)
-        user, item, negative = (
-            numbers[negative >= 0] for numbers in (batch.user, batch.item, negative)
-        )
+        negative = self.negatives.draw(batch.user, self.settings.negatives, rng)
         return {
-            "interactions": bpr(
-                self.pick(users, user), self.pick(items, item), self.pick(items, negative)
+            "user.interactions": bpr(
+                users, items, *map(self.tensor, (batch.user, batch.item, negative))
             )
         }
 
     def tensor(self, values: np.ndarray) -> Tensor:
         return torch.as_tensor(values, device=self.problem.device)
-
-    def pick(self, vectors: Tensor, rows: np.ndarray) -> Tensor:
-        # Unlike `vectors[rows]`, this has a backward pass that is the same on every CPU run.
-        return vectors.index_select(0, self.tensor(rows))

@@ -31,14 +31,14 @@ class UprthSettings(Settings):
 
 
 class PretrainSettings(Settings):
-    epochs: NonNegativeInt | None = None
-    """The most epochs; 0 skips pretraining."""
+    epochs: NonNegativeInt = 20
+    """The length of pretraining; 0 skips it."""
     lr: PositiveFloat = 0.01
     """Adam's learning rate."""
     beta: Annotated[float, Field(ge=0, le=1)] = 0.8
     """The share of the loss that is alignment; the rest is the tasks'."""
-    l2: NonNegativeFloat = 0.1
-    """As `train.l2`."""
+    l2: NonNegativeFloat = 0.01
+    """λ, as in `train.l2`."""
 
 
 class Uprth(TableRecipe):
@@ -83,17 +83,13 @@ class UprthModel(TableModel):
         self.prediction = cache(HyperedgePrediction)
 
     def stages(self) -> list[Stage]:
-        pretrain = self.recipe.pretrain
-        stages = [self.stage("finetune", self.bpr_loss, self.settings.lr, self.settings.l2)]
-        # Alone, alignment only draws all vectors together.
-        if self.objectives and pretrain.epochs != 0:
-            stages.insert(
-                0,
-                self.stage(
-                    "pretrain", self.pretraining_loss, pretrain.lr, pretrain.l2, pretrain.epochs
-                ),
-            )
-        return stages
+        settings, stages = self.recipe.pretrain, self.bpr_stages("finetune")
+        if not self.objectives or settings.epochs == 0:  # alone, alignment only merges all vectors
+            return stages
+        # Its loss ranks nothing, so ranking cannot tell when it is done: it has a fixed length.
+        epochs = min(settings.epochs, self.settings.epochs or settings.epochs)
+        optimizers = self.adam(settings.lr, settings.l2)
+        return [Stage("pretrain", self.batches, self.pretraining_loss, optimizers, epochs), *stages]
 
     def pretraining_loss(self, batch: Pairs, rng: np.random.Generator) -> dict[str, Tensor]:
         """β · alignment + (1 − β) · Σ_t hyperedge prediction."""
@@ -109,8 +105,8 @@ class UprthModel(TableModel):
                     )
                     terms[name] = (1 - beta) * loss
         x, _ = self._stack(batch.fold, task_vectors)
-        pair = self.pick(x["user"], batch.user), self.pick(x["item"], batch.item)
-        return {"user.interactions": beta * alignment(*pair), **terms}
+        aligned = alignment(x["user"], x["item"], self.tensor(batch.user), self.tensor(batch.item))
+        return {"user.interactions": beta * aligned, **terms}
 
     def propagate(self, fold: int | None) -> tuple[Tensor, Tensor]:
         x, _ = self._stack(fold)

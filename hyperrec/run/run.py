@@ -48,8 +48,7 @@ class Run:
     def recommend(self, users: str | Iterable[str] | None = None, k: int = 10) -> pd.DataFrame:
         """Up to k items for each user, or for all: `user`, `item`, `rank`, `score`, `fallback`.
 
-        `fallback` marks a user with no history whom no task placed, and who gets what suits the
-        average user.
+        `fallback` marks a user with no history whom no task placed, and who gets popular items.
         """
         from hyperrec.ranking.top_k import NO_ITEM, top_k
 

@@ -16,7 +16,7 @@ def reading_notes(data: Dataset) -> list[str]:
         if c.remark
     ]
     tables = [
-        f"no task reads the table {name}: it lacks a node type's column, or `related` or `hyperedge`"
+        f"no task reads the table {name}: it needs a node column with `related` or `hyperedge`"
         for name in unused_tables(data)
     ]
     return [*data.notes, *columns, *tables]

@@ -75,7 +75,8 @@ def _check(tasks: Sequence[Task], split: Split) -> None:
             raise HyperrecError(f'{task!r} is no task; put @hr.task(node="item") above a function')
         if task.node not in split.data.nodes:
             raise HyperrecError(
-                f"task {task.name}: there is no node type {task.node!r}, only {listing(split.data.nodes)}"
+                f"task {task.name}: there is no node type {task.node!r}, "
+                f"only {listing(split.data.nodes)}"
             )
         if task.name in names:
             raise HyperrecError(f"two tasks are named {task.name}")

@@ -20,8 +20,9 @@ class Position:
     stage: int = 0
     epoch: int = 0
     """Epochs finished in this stage."""
-    best_epoch: int = 0
     best_score: float | None = None
+    best_place: str = ""
+    """The stage and epoch of the best score, among this stage and its rivals."""
     log: list[dict[str, Any]] = field(default_factory=list)
 
 

@@ -37,7 +37,7 @@ class _Training:
     ) -> None:
         self.model, self.seed, self.checkpoint, self.reporter = model, seed, checkpoint, reporter
         self.at, self.restored = (checkpoint and checkpoint.load()) or (Position(), {})
-        self.best = self.restored.get("best", {})
+        self.best, self.start = self.restored.get("best", {}), self.restored.get("start", {})
         self.next_checkpoint = 0.0
 
     def run(self, stages: Sequence[Stage]) -> list[dict[str, Any]]:
@@ -45,10 +45,25 @@ class _Training:
             self.model.load_state_dict(self.restored["model"])
             self.reporter.say(f"resuming {stages[self.at.stage].name} after epoch {self.at.epoch}")
         while self.at.stage < len(stages):
+            has_rival = any(stage.rival for stage in stages[self.at.stage + 1 :][:1])
+            if has_rival and not self.start:
+                self.start = self._weights()
             self._run_stage(stages[self.at.stage])
-            self.at = Position(self.at.stage + 1, log=self.at.log)
-            self.best, self.restored = {}, {}
+            self.at.stage, self.at.epoch, self.restored = self.at.stage + 1, 0, {}
+            if has_rival:
+                self.model.load_state_dict(self.start)
+            else:
+                self._keep_best()
         return self.at.log
+
+    def _keep_best(self) -> None:
+        if self.best:
+            self.model.load_state_dict(self.best)
+            self.reporter.say(f"kept {self.at.best_place}")
+        self.best, self.start, self.at.best_score = {}, {}, None
+
+    def _weights(self) -> dict[str, Tensor]:
+        return {name: value.clone() for name, value in self.model.state_dict().items()}
 
     def _run_stage(self, stage: Stage) -> None:
         optimizers = stage.optimizers()
@@ -57,7 +72,7 @@ class _Training:
             parameter.requires_grad_(parameter in trained)
         for number, optimizer in enumerate(optimizers):
             _restore(optimizer, self.restored.get(f"optimizer{number}", {}))
-        if self.at.epoch == 0 and self.at.stage > 0:
+        if self.at.epoch == 0 and self.at.stage > 0 and not stage.rival:
             self._validate(stage)  # a later stage must improve on what it was handed
 
         with self.reporter.bar(stage.name, stage.epochs, self.at.epoch) as show:
@@ -77,16 +92,14 @@ class _Training:
                 status = "" if score is None else f", {stage.metric} {score:.4f}"
                 show(self.at.epoch, f"loss {sum(loss.values()):.4f}{status}")
 
-        summary = f"{stage.name}: {self.at.epoch} epochs"
-        if self.best:
-            self.model.load_state_dict(self.best)
-            summary += (
-                f", kept epoch {self.at.best_epoch} with {stage.metric} {self.at.best_score:.4f}"
-            )
-        self.reporter.say(summary)
+        self.reporter.say(f"{stage.name}: {self.at.epoch} epochs")
 
     def _stalled(self, stage: Stage) -> bool:
-        return stage.validate is not None and self.at.epoch - self.at.best_epoch >= stage.patience
+        """Judged against the stage's own best, so that it has time to overtake a rival."""
+        if stage.validate is None or self.at.epoch == 0:
+            return False
+        scores = [record["validation"] for record in self.at.log[-self.at.epoch :]]
+        return len(scores) - 1 - int(np.argmax(scores)) >= stage.patience
 
     def _run_epoch(self, stage: Stage, optimizers: Sequence[Optimizer]) -> dict[str, float]:
         self.model.train()
@@ -120,8 +133,10 @@ class _Training:
         self.model.eval()
         score = stage.validate()
         if self.at.best_score is None or score > self.at.best_score:
-            self.at.best_score, self.at.best_epoch = score, self.at.epoch
-            self.best = {name: value.clone() for name, value in self.model.state_dict().items()}
+            self.best, self.at.best_score = self._weights(), score
+            self.at.best_place = (
+                f"epoch {self.at.epoch} of {stage.name}: {stage.metric} {score:.4f}"
+            )
         return score
 
     def _save(self, optimizers: Sequence[Optimizer]) -> None:
@@ -130,7 +145,8 @@ class _Training:
             return
         states = {f"optimizer{n}": _flat_state(optimizer) for n, optimizer in enumerate(optimizers)}
         self.checkpoint.save(
-            self.at, {"model": self.model.state_dict(), "best": self.best, **states}
+            self.at,
+            {"model": self.model.state_dict(), "best": self.best, "start": self.start, **states},
         )
         self.next_checkpoint = started + (time.perf_counter() - started) / _CHECKPOINT_SHARE
 

@@ -23,10 +23,11 @@ class NegativeSampler:
         free_below = taken.indices - (np.arange(len(owner)) - self._starts[owner])
         self._keys = owner * self._stride + free_below
 
-    def draw(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """One column for each row, or `NO_NEGATIVE` for a row that has them all."""
+    def draw(self, rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+        """[rows, count] columns, or `NO_NEGATIVE` for a row that has them all."""
+        rows = rows[:, None]
         free = self._free[rows]
-        rank = (rng.random(len(rows)) * free).astype(np.int64)
+        rank = (rng.random((len(rows), count)) * free).astype(np.int64)
         skipped = (
             np.searchsorted(self._keys, rows * self._stride + rank, "right") - self._starts[rows]
         )

@@ -24,3 +24,5 @@ class Stage:
     metric: str = "validation"
     patience: int = 10
     """Epochs without a better validation figure before the stage stops."""
+    rival: bool = False
+    """Start from the weights that the stage before started from, and keep the better result."""

@@ -47,6 +47,6 @@ def _read_parquet(path: Path) -> Table:
         columns = pq.read_table(pa.BufferReader(read_bytes(path)))
     except (pa.ArrowException, OSError) as error:
         raise HyperrecError(f"{path.name} is not valid Parquet: {error}") from None
-    # Without pandas' metadata a saved index is a column. Objects keep integer IDs exact beside gaps.
+    # Without pandas' metadata a saved index is a column. Objects keep long IDs exact beside gaps.
     frame = columns.to_pandas(ignore_metadata=True, integer_object_nulls=True)
     return Table(frame.drop(columns="__index_level_0__", errors="ignore"), path.name)

@@ -8,12 +8,14 @@ from hyperrec.data.table import NotATable, Table
 def layout(stem: str) -> tuple[str, str] | None:
     """What a line holds, by the file's name: the node type, and what follows the first ID."""
     name = stem.lower()
-    prefix = name.partition("_")[0]
+    prefix, _, rest = name.partition("_")
     if name in ("interactions", "train", "valid", "test"):
         return "user", "items"
     if "together" in name or "friend" in name:
         return ("user" if prefix == "user" or "friend" in name else "item"), "members"
-    return (prefix, "values") if prefix in ("user", "item") and not name.endswith("_list") else None
+    # `user_item.txt` holds the test rows too, and `user_list.txt` only maps IDs.
+    describes = prefix in ("user", "item") and not rest.startswith(("user", "item", "list"))
+    return (prefix, "values") if describes and rest else None
 
 
 def read(text: str, source: str, stem: str) -> Table:
