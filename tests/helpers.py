@@ -1,0 +1,61 @@
+"""Small data whose right answers are known."""
+
+import numpy as np
+import pandas as pd
+
+import hyperrec as hr
+from hyperrec.data import make_split
+from hyperrec.tasks import compile_tasks
+from hyperrec.tasks.compile import ROLES
+
+EMBEDDING_RECIPES = ["uprth", "lightgcn"]
+RECIPES = [*EMBEDDING_RECIPES, "itemknn", "popular"]
+AWKWARD_IDS = ["007", "7", "1e3", "NA", "null", "9007199254740993", "Zoë", "New York", "a,b"]
+
+
+def events(rows, columns="user item"):
+    """A frame from text such as `"ann a; ann b"`."""
+    return pd.DataFrame([row.split() for row in rows.split(";")], columns=columns.split())
+
+
+def checkerboard(users=60, items=40, each=8, groups=4, seed=0):
+    """User u only ever takes items i with i ≡ u modulo `groups`."""
+    rng = np.random.default_rng(seed)
+    rows = [
+        (f"u{u}", f"i{i}", position)
+        for u in range(users)
+        for position, i in enumerate(rng.choice(range(u % groups, items, groups), each, False))
+    ]
+    catalogue = {
+        "item": [f"i{i}" for i in range(items)],
+        "genre": [f"g{i % groups}" for i in range(items)],
+    }
+    return pd.DataFrame(rows, columns=["user", "item", "position"]), pd.DataFrame(catalogue)
+
+
+def quick_fit(data, recipe="uprth", settings=None, **options):
+    settings = {"train.epochs": 3} | (settings or {})
+    return hr.fit(data, recipe, settings=settings, verbose=False, **options)
+
+
+def parts(split):
+    """The split as `{"test": ["ann b"], ...}`."""
+    rows = split.data.interactions
+    pairs = (rows["user"] + " " + rows["item"]).to_numpy()
+    return {name: list(pairs[split.part == n]) for n, name in enumerate(["train", "valid", "test"])}
+
+
+def members_of(compiled, data, members=None):
+    """A compiled task as `{hyperedge: {node, ...}}`, with roles as `node:source`."""
+    members = compiled.whole if members is None else members
+    ids, found = data.vocabularies[compiled.task.node].ids, {}
+    for n, (node, edge) in enumerate(zip(members.node, members.hyperedge, strict=True)):
+        role = "" if members.role is None else f":{ROLES[members.role[n]]}"
+        found.setdefault(compiled.hyperedges.ids[edge], set()).add(ids[node] + role)
+    return found
+
+
+def hyperedges(data, name=None, task=None, split="none"):
+    task = task or next(task for task in hr.default_tasks(data) if task.name == name)
+    (compiled,), _ = compile_tasks([task], make_split(data, split))
+    return members_of(compiled, data)

@@ -1,0 +1,127 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from helpers import EMBEDDING_RECIPES, RECIPES, quick_fit
+
+import hyperrec as hr
+from hyperrec.run import store
+from hyperrec.training import Checkpoint, loop
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_a_saved_run_is_the_same_run(shop, recipe, tmp_path):
+    run = quick_fit(shop, recipe, out=tmp_path)
+    opened = hr.load_run(tmp_path)
+    assert {path.suffix for path in tmp_path.iterdir()} == {".json", ".parquet", ".safetensors"}
+    pd.testing.assert_frame_equal(opened.recommend(), run.recommend())
+    assert opened.evaluate() == run.evaluate()
+    assert opened.evaluate([20, 10]) == run.evaluate()  # computed anew from the stored vectors
+
+
+def test_processes_agree_whatever_their_hash_seed_and_need_no_source_files(shop_folder, tmp_path):
+    def command(*arguments, hash_seed):
+        environment = os.environ | {"PYTHONHASHSEED": hash_seed}
+        line = [sys.executable, "-m", "hyperrec", *arguments]
+        return subprocess.run(
+            line, cwd=tmp_path, env=environment, check=True, capture_output=True
+        ).stdout
+
+    shutil.copytree(shop_folder, tmp_path / "shop")
+    for seed in "12":
+        command("train", "shop", "--out", seed, "--set", "train.epochs=2", hash_seed=seed)
+    shutil.rmtree(tmp_path / "shop")
+    first, second = hr.load_run(tmp_path / "1"), hr.load_run(tmp_path / "2")
+    assert all(first.embeddings(node).equals(second.embeddings(node)) for node in ("user", "item"))
+    printed = command("recommend", "1", "u7", hash_seed="3").decode().splitlines()[1:]
+    assert [line.split(",")[1] for line in printed] == list(second.recommend("u7")["item"])
+
+
+def interrupt(monkeypatch, data, recipe, folder, after):
+    save = Checkpoint.save
+
+    def save_then_stop(self, position, groups):
+        save(self, position, groups)
+        if len(position.log) == after:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(loop, "_CHECKPOINT_SHARE", float("inf"))
+        patch.setattr(Checkpoint, "save", save_then_stop)
+        quick_fit(data, recipe, {"train.epochs": 4}, out=folder)
+
+
+@pytest.mark.parametrize("recipe", EMBEDDING_RECIPES)
+@pytest.mark.parametrize("after", [2, 4, 6])
+def test_a_resumed_run_equals_an_unbroken_one(shop, recipe, after, tmp_path, monkeypatch):
+    interrupt(monkeypatch, shop, recipe, tmp_path, after)
+    resumed = quick_fit(shop, recipe, {"train.epochs": 4}, out=tmp_path, resume=True)
+    unbroken = quick_fit(shop, recipe, {"train.epochs": 4})
+    assert all(
+        resumed.embeddings(node).equals(unbroken.embeddings(node)) for node in ("user", "item")
+    )
+    assert not (tmp_path / store.CHECKPOINT).exists()
+
+
+def test_resuming_needs_the_same_data_and_settings(shop, board, tmp_path, monkeypatch):
+    interrupt(monkeypatch, shop, "uprth", tmp_path, 2)
+    for data, epochs, cause in [(board, 4, "the data"), (shop, 5, "train.epochs")]:
+        with pytest.raises(hr.HyperrecError, match=f"cannot resume .*{cause}"):
+            quick_fit(data, settings={"train.epochs": epochs}, out=tmp_path, resume=True)
+    with pytest.raises(hr.HyperrecError, match="unfinished"):
+        hr.load_run(tmp_path)
+    with pytest.raises(hr.HyperrecError, match="--resume"):
+        quick_fit(shop, out=tmp_path)
+
+
+def test_a_run_is_never_overwritten_unasked(board, tmp_path):
+    quick_fit(board, "popular", out=tmp_path)
+    (tmp_path / "mine.txt").write_text("kept")
+    other = quick_fit(board, "itemknn")
+    for attempt in (lambda: other.save(tmp_path), lambda: quick_fit(board, out=tmp_path)):
+        with pytest.raises(hr.HyperrecError, match="already holds a run"):
+            attempt()
+    with pytest.raises(hr.HyperrecError, match="the recipe"):
+        quick_fit(board, out=tmp_path, resume=True)
+    assert hr.load_run(tmp_path).manifest["recipe"] == "popular"
+    other.save(tmp_path, overwrite=True)
+    assert hr.load_run(tmp_path).manifest["recipe"] == "itemknn"
+    assert (tmp_path / "mine.txt").read_text() == "kept"
+
+
+def test_a_folder_of_other_files_or_another_writer_is_refused(board, tmp_path):
+    run = quick_fit(board, "popular")
+    with (
+        store.claim(tmp_path / "busy", False),
+        pytest.raises(hr.HyperrecError, match="another process"),
+    ):
+        run.save(tmp_path / "busy")
+    (tmp_path / "events.parquet").write_text("mine")
+    with pytest.raises(hr.HyperrecError, match="other files"):
+        run.save(tmp_path, overwrite=True)
+
+
+def test_a_failed_save_leaves_the_old_run_whole(board, tmp_path, monkeypatch):
+    before = quick_fit(board, "popular", out=tmp_path).recommend()
+
+    def disk_full(*arguments, **options):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(pd.DataFrame, "to_parquet", disk_full)
+    with pytest.raises(OSError, match="No space"):
+        quick_fit(board, "itemknn", out=tmp_path, overwrite=True)
+    assert hr.load_run(tmp_path).recommend().equals(before)
+
+
+def test_a_damaged_or_newer_run_gets_a_clear_message(board, tmp_path):
+    run = quick_fit(board, "popular", out=tmp_path)
+    (tmp_path / "outputs.safetensors").write_bytes(b"cut")
+    with pytest.raises(hr.HyperrecError, match="damaged"):
+        hr.load_run(tmp_path)
+    (tmp_path / "run.json").write_text(json.dumps(run.manifest | {"format": 99}))
+    with pytest.raises(hr.HyperrecError, match="format 99"):
+        hr.load_run(tmp_path)

@@ -1,0 +1,46 @@
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import checkerboard, quick_fit
+
+import hyperrec as hr
+
+STILL = {"train.lr": 1e-12, "train.epochs": 1}
+
+
+def test_tables_follow_their_ids_and_are_there_when_training_starts(board):
+    source = quick_fit(board)
+    ids = source.vocabulary("item").ids
+    sentinels = pd.Series(np.arange(40.0) + 100, ids)
+    source.contents.arrays["weights"][source.manifest["id_tables"]["item"]][:] = (
+        sentinels.to_numpy()[:, None]
+    )
+
+    changed = checkerboard()[0].replace({"item": {"i0": "zz"}}).sample(frac=1, random_state=0)
+    run = quick_fit(hr.Dataset(changed), "lightgcn", STILL, warm_start=source)
+    table = run.contents.arrays["weights"][run.manifest["id_tables"]["item"]]
+    found = pd.Series(table[:, 0], run.vocabulary("item").ids)
+    assert found.drop("zz").to_dict() == sentinels.drop("i0").to_dict()
+    assert abs(found["zz"]) < 1
+    assert "warm start: 39 items matched, 1 new" in run.manifest["notes"]
+
+
+def test_rows_that_a_warm_start_trained_on_are_never_scored(board):
+    frame = checkerboard()[0]
+    first = quick_fit(hr.Dataset(frame[frame["user"] != "u0"]), split="none")
+    second = quick_fit(board, "lightgcn", warm_start=first)
+    third = quick_fit(board, "lightgcn", warm_start=second)
+    for run in (second, third):
+        assert [part["queries"] for part in run.evaluate().values()] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("source", "recipe", "settings", "cause"),
+    [
+        ("uprth", "lightgcn", {"model.dim": 8}, "model.dim=64"),
+        ("popular", "lightgcn", {}, "ID tables"),
+    ],
+)
+def test_a_warm_start_that_cannot_fit_is_refused(board, source, recipe, settings, cause):
+    with pytest.raises(hr.HyperrecError, match=cause):
+        quick_fit(board, recipe, settings, warm_start=quick_fit(board, source))
