@@ -1,5 +1,6 @@
 """The `hyperrec` command. Commands import heavy libraries themselves, so help is instant."""
 
+import io
 import os
 import sys
 
@@ -12,6 +13,8 @@ from hyperrec.errors import HyperrecError
 def main() -> None:
     # Huge pages for torch's tensors: on large graphs, page faults are otherwise a third of a step.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack an ID's letters
     try:
         sys.exit(app(prog_name="hyperrec", standalone_mode=False))
     except typer.TyperException as error:

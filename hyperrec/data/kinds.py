@@ -10,9 +10,14 @@ from hyperrec.data.numbers import parse_numbers, without_blanks
 from hyperrec.data.options import DataOptions, Kind
 from hyperrec.data.times import ISO_DATE, parse_times
 from hyperrec.data.vocabulary import as_text
+from hyperrec.errors import HyperrecError
 
 LIST_SEPARATOR = "|"
 _CODE_NAME = re.compile(r"(?:^|[\W_])(?i:id|code|zip|zipcode|postcode)$|[a-z]I[dD]$")
+_DATE = (
+    r"(?i)(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
+    r"|\d\d?[- ][a-z]{3,9}[- ]\d{4}|[a-z]{3,9} \d\d?, \d{4})(?:[T ][\d:.+\-Z]+(?: [ap]m)?)?$"
+)
 # Real catalogues have a few stray cells, such as "see description" for a price.
 _SHARE_THAT_MUST_FIT = 0.9
 
@@ -43,10 +48,13 @@ def type_column(
             values = as_text(values.map(_joined))
             declared = declared or ("text" if _is_prose(split_lists(values)) else "list")
 
-    numbers = _as_numbers(values, declared, options, where)
+    try:
+        numbers = _as_numbers(values, declared, options, where)
+    except HyperrecError as doubt:
+        raise HyperrecError(f'{doubt}; or set columns.{node}."{name}" = "ignore"') from None
     if numbers is not None:
         unread = without_blanks(values[numbers.isna()]).count()
-        remark = f"{unread:,} cells that are no numbers count as missing" if unread else ""
+        remark = f"{unread:,} cells that are no number or date count as missing" if unread else ""
         values, kind = numbers, "number"
     else:
         values, remark = as_text(values), ""
@@ -86,9 +94,10 @@ def _as_numbers(
     present = without_blanks(values).dropna()
     if present.empty:
         return None
-    if present.str.fullmatch(ISO_DATE + r"(?:[T ][\d:.+\-Z]+)?").all():
-        dates = pd.to_datetime(without_blanks(values), format="ISO8601", errors="coerce", utc=True)
-        return parse_times(dates, None, None, where)
+    if (dated := present.str.match(_DATE)).mean() >= _SHARE_THAT_MUST_FIT:
+        cells = present[dated]
+        date_format = None if cells.str.match(ISO_DATE).all() else options.date_format
+        return parse_times(cells, date_format, None, where).reindex(values.index)
     numeric = present.str.fullmatch(r"[^\pL]*\d[^\pL]*(?:[eE][+-]?\d+)?").mean()
     padded = present.str.fullmatch(r"0\d+").any()  # 007 is a code
     if declared is None and (numeric < _SHARE_THAT_MUST_FIT or padded):

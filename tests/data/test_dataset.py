@@ -22,6 +22,8 @@ def described(values, name="x", **options):
         ([["a", "b"], ["b"], None], "list"),
         (["1.5", "2", "n/a"], "number"),
         (["2020-01-01", "2021-05-01", None], "number"),
+        (["15/01/2020", "01/05/2021"], "number"),
+        (["1.2.3", "1.2.3", "2.0.1"], "category"),
         (["Red wool hat", "Blue hat | Acme", "Green cotton scarf"], "text"),
     ],
 )

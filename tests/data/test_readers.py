@@ -26,7 +26,7 @@ def rows(data):
         ("a.txt", CLEAN.replace(",", "\t").encode()),
         ("a.dat", CLEAN.replace(",", "::").encode()),
         ("a.csv", CLEAN.replace(",", ";").replace(".", ",").encode()),
-        ("a.csv", f"Orders, May\n\n{CLEAN}\n,,\n".encode()),
+        ("a.csv", f"Orders, May\n\n{CLEAN}\n  \n,,\n".encode()),
         ("a.csv", CLEAN.replace(",", ", ").encode()),
         ("a.csv", CLEAN.replace("user,item,rating", "User ID,movieId, Stars").encode()),
         ("a.csv", CLEAN.replace("\n", ",\n").encode()),

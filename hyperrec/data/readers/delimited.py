@@ -30,6 +30,8 @@ def read(text: str, source: str, ids: Set[str]) -> Table:
         )
     number, separator, names = header
     body = text[sum(len(line) + 1 for line in lines[: number + 1]) :]
+    if "\n " in body:
+        body = re.sub(r"(?m)^ +$", "", body)
     frame = _parse(body, separator, len(names), source, lines_above=number + 1)
     frame = frame.apply(lambda cells: cells.str.strip().replace("", None)) if len(frame) else frame
     frame = frame.dropna(how="all").set_axis(names, axis="columns")
