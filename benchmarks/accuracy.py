@@ -18,6 +18,9 @@ ABLATIONS = {
     "fusion by sum": {"model.fusion": "sum"},
     "fusion by concatenation": {"model.fusion": "concat"},
     "no TA layer": {"model.fusion": "none"},
+    "no offset": {"model.offset": False},
+    "no offset, no pretraining": {"model.offset": False, "pretrain.epochs": 0},
+    "no offset, no TA layer": {"model.offset": False, "model.fusion": "none"},
 }
 LIGHTGCN_GRID = [{"model.layers": layers} for layers in (1, 2, 3)]
 KNN_GRID = [
@@ -29,11 +32,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--patience", type=int, help="for every trained model, to save time")
     arguments = parser.parse_args()
+    shared = {"train.patience": arguments.patience} if arguments.patience else {}
     data, seeds = hr.load(arguments.data), range(arguments.seeds)
 
     def fit(recipe: str, settings: dict[str, Any], **options: Any) -> hr.Run:
-        return hr.fit(data, recipe, settings=settings, verbose=False, **options)
+        return hr.fit(data, recipe, settings=shared | settings, verbose=False, **options)
 
     def search(recipe: str, grid: list[dict[str, Any]]) -> tuple[hr.Run, dict[str, Any]]:
         tried = ((fit(recipe, settings), settings) for settings in grid)
@@ -50,14 +55,15 @@ def main() -> None:
         print(f"| {' | '.join(cells)} |", flush=True)
 
     print("| Model | Recall@10 | NDCG@10 | Validation NDCG@10 |\n|---|---|---|---|")
-    uprth = [fit("uprth", {}, seed=seed) for seed in seeds]
-    report("uprth", uprth)
-    for name, settings in ABLATIONS.items():
+    for name, settings in {"uprth": {}, **ABLATIONS}.items():
         report(name, [fit("uprth", settings, seed=seed) for seed in seeds])
     first, chosen = search("lightgcn", LIGHTGCN_GRID)
     report("lightgcn", [first, *(fit("lightgcn", chosen, seed=seed) for seed in seeds[1:])], chosen)
-    warm = [fit("lightgcn", chosen, seed=seed, warm_start=uprth[seed]) for seed in seeds]
-    report("lightgcn from uprth's tables", warm)
+    offset = chosen | {"model.offset": True}
+    report("lightgcn with the offset", [fit("lightgcn", offset, seed=seed) for seed in seeds])
+    pretrained = {seed: fit("uprth", {"pretrain.only": True}, seed=seed) for seed in seeds}
+    warm = [fit("lightgcn", chosen, seed=seed, warm_start=run) for seed, run in pretrained.items()]
+    report("lightgcn from pretrained tables", warm)
     best, chosen = search("itemknn", KNN_GRID)
     report("itemknn", [best], chosen)
     report("popular", [fit("popular", {})])

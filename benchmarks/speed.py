@@ -66,7 +66,7 @@ def main() -> None:
         _, python["export"] = timed(lambda: run.export(out))
 
     python["load and compile"] = f"{python['load']} + {python['compile']}"
-    print(f"{data}, {len(run.manifest['log'])} epochs\n")
+    print(f"{data}, {len(run.manifest['log'])} epochs, test: {run.evaluate().get('test')}\n")
     print("| Step | Python | Command line, with peak memory |\n|---|---|---|")
     for step, figure in shell.items():
         print(f"| {step} | {python[step]} | {figure} |")

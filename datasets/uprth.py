@@ -51,6 +51,8 @@ def main() -> None:
 
     data = hr.load(source)
     events = data.interactions
+    if "split" not in events or not events["user"].str.isdigit().all():
+        raise hr.HyperrecError(f"{source} does not hold the authors' train.txt and test.txt")
     validates = (events["split"] == "test") & (events["user"].astype(int) % 7 == 0)
     events = events.assign(split=events["split"].mask(validates, "valid"))
     _common.write({"interactions": events, **data.tables}, arguments.out)

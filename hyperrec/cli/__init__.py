@@ -23,8 +23,10 @@ def main() -> None:
         _fail(str(error), 1)
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
-    except MemoryError:
-        _fail("out of memory", 1)
+    except (MemoryError, RuntimeError) as error:  # torch has no exception of its own on the CPU
+        if isinstance(error, RuntimeError) and "memory" not in str(error):
+            raise
+        _fail("out of memory; lower model.dim or train.batch_size, or use fewer tasks", 1)
 
 
 def _fail(message: str, status: int) -> None:

@@ -23,6 +23,7 @@ RunFolder = Annotated[Path, Argument(metavar="RUN", help="The folder that `train
 AsJson = Annotated[bool, Option("--json", help="Print only JSON on stdout.")]
 UserColumn = Annotated[str | None, Option(metavar="COLUMN", help="The column of user IDs.")]
 ItemColumn = Annotated[str | None, Option(metavar="COLUMN", help="The column of item IDs.")]
+TimeColumn = Annotated[str | None, Option(metavar="COLUMN", help="The column of timestamps.")]
 Encoding = Annotated[str | None, Option(help="The encoding of text files.")]
 DateFormat = Annotated[str | None, Option(help="The format of timestamps, such as %d/%m/%Y.")]
 SplitMethod = Annotated[
@@ -63,6 +64,7 @@ def inspect(
     split_seed: SplitSeed = 0,
     user: UserColumn = None,
     item: ItemColumn = None,
+    time: TimeColumn = None,
     encoding: Encoding = None,
     date_format: DateFormat = None,
     as_json: AsJson = False,
@@ -72,7 +74,9 @@ def inspect(
     from hyperrec.data import make_split
     from hyperrec.run.survey import survey
 
-    dataset = hr.load(data, user=user, item=item, encoding=encoding, date_format=date_format)
+    dataset = hr.load(
+        data, user=user, item=item, timestamp=time, encoding=encoding, date_format=date_format
+    )
     facts = survey(make_split(dataset, split, split_seed), _tasks(dataset, task))
     print(json.dumps(facts, indent=1)) if as_json else show.survey(facts)
 
@@ -100,6 +104,7 @@ def train(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in RUN.")] = False,
     user: UserColumn = None,
     item: ItemColumn = None,
+    time: TimeColumn = None,
     encoding: Encoding = None,
     date_format: DateFormat = None,
 ) -> None:
@@ -107,7 +112,9 @@ def train(
     from hyperrec.cli import show
 
     settings = dict(map(_setting, changes or []))
-    dataset = hr.load(data, user=user, item=item, encoding=encoding, date_format=date_format)
+    dataset = hr.load(
+        data, user=user, item=item, timestamp=time, encoding=encoding, date_format=date_format
+    )
     tasks = _tasks(dataset, task)
     try:
         run = hr.fit(

@@ -4,10 +4,12 @@ from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from hyperrec.data.kinds import Column, split_lists, type_column
 from hyperrec.data.names import (
     INTERACTION_COLUMNS,
+    PART_NAMES,
     SIDE_COLUMNS,
     chosen_column,
     squash,
@@ -16,25 +18,23 @@ from hyperrec.data.names import (
 from hyperrec.data.numbers import plain_numbers, require_numbers
 from hyperrec.data.options import DataOptions
 from hyperrec.data.table import Table
-from hyperrec.data.times import parse_times
-from hyperrec.data.vocabulary import as_text
+from hyperrec.data.times import parse_times, with_clock_in_date
+from hyperrec.data.vocabulary import as_text, holds_collections
 from hyperrec.errors import HyperrecError, listing
 
+_LARGEST_WEIGHT = float(np.finfo(np.float32).max)
 _LABELS = ("review", "scenario", "event", "basket", "session", "related", "hyperedge", "role")
-_SPLIT_NAMES = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["valid", "validation", "val", "dev"], "valid"),
-    "test": "test",
-}
 
 
 def clean_interactions(table: Table, options: DataOptions, notes: list[str]) -> pd.DataFrame:
-    for name in ("user", "item", "timestamp"):
+    for name in INTERACTION_COLUMNS:
         chosen = chosen_column(name, options)
         if chosen and squash(chosen) not in [squash(str(c)) for c in table.frame.columns]:
             raise HyperrecError(
                 f"{table.source} has no column {chosen!r}; it has {listing(table.frame.columns)}"
             )
+    if options.timestamp is None:
+        table.frame = with_clock_in_date(table.frame)
     frame = _renamed(table, INTERACTION_COLUMNS, options)
     for name in ("user", "item"):
         if name not in frame:
@@ -56,7 +56,7 @@ def clean_interactions(table: Table, options: DataOptions, notes: list[str]) -> 
             )
     if "split" in frame:
         given = as_text(frame["split"]).fillna("")
-        frame["split"] = given.str.strip().str.lower().map(_SPLIT_NAMES)
+        frame["split"] = given.str.strip().str.lower().map(PART_NAMES)
         if frame["split"].isna().any():
             odd = given[frame["split"].isna()].iloc[0]
             raise HyperrecError(f"{table.where('split')}: {odd!r} is not train, valid or test")
@@ -93,6 +93,8 @@ def clean_nodes(
 def clean_side_table(
     table: Table, node_types: list[str], options: DataOptions, notes: list[str]
 ) -> pd.DataFrame:
+    # These two choices describe the interactions, not this table.
+    options = options.model_copy(update={"weight": None, "timestamp": options.timestamp or None})
     frame = _renamed(table, [*node_types, *SIDE_COLUMNS], options)
     ids = [node for node in node_types if node in frame]
     if len(ids) > 1 and ("related" in frame or "hyperedge" in frame):
@@ -115,10 +117,19 @@ def _renamed(table: Table, wanted: Iterable[str], options: DataOptions) -> pd.Da
         twice = frame.columns[frame.columns.duplicated()][0]
         raise HyperrecError(f"{table.source} has two columns named {twice!r}")
     renaming = standard_names(frame.columns, wanted, options, table.source)
+    table.written = {name: written for written, name in renaming.items()}
+    for name, dtype in frame.dtypes.items():
+        if isinstance(dtype, pd.ArrowDtype) and pa.types.is_nested(dtype.pyarrow_dtype):
+            frame[name] = frame[name].astype(object)
     return frame.rename(columns=renaming).reset_index(drop=True)
 
 
 def _with_ids(frame: pd.DataFrame, ids: list[str], table: Table, notes: list[str]) -> pd.DataFrame:
+    for name in ids:
+        if holds_collections(frame[name]):
+            raise HyperrecError(
+                f"{table.where(name)} holds lists; give each {name} a row of its own"
+            )
     frame = frame.assign(**{name: as_text(frame[name]) for name in ids})
     named = frame[ids].notna().all(axis="columns")
     if named.all():
@@ -140,8 +151,7 @@ def _typed(
             frame[name] = require_numbers(values, options.decimal, where)
         elif name in _LABELS:
             frame[name] = as_text(values)
-    if "weight" in frame and len(
-        odd := frame["weight"][~frame["weight"].between(0, np.finfo("f4").max)]
-    ):
+    if "weight" in frame and not (fine := frame["weight"].between(0, _LARGEST_WEIGHT)).all():
+        odd = frame["weight"][~fine]
         raise HyperrecError(f"{table.where('weight')}: {odd.iloc[0]} is not a number of 0 or more")
     return frame

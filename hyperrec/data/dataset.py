@@ -148,5 +148,5 @@ def _table(name: str, source: Source) -> Table:
     if not isinstance(source, pd.DataFrame):
         raise HyperrecError(f"{name} must be a pandas DataFrame, not {type(source).__name__}")
     # An index with a name is a column that the user has set aside, most often the ID.
-    named = any(level is not None and level not in source for level in source.index.names)
-    return Table(source.reset_index() if named else source, f"the {name} frame")
+    named = [level for level in source.index.names if level is not None and level not in source]
+    return Table(source.reset_index(named) if named else source, f"the {name} frame")

@@ -7,10 +7,17 @@ from typing import Any
 import pandas as pd
 
 from hyperrec.data.dataset import Dataset, singulars
-from hyperrec.data.names import INTERACTION_COLUMNS, spellings, standard_names
+from hyperrec.data.names import (
+    INTERACTION_COLUMNS,
+    PART_NAMES,
+    chosen_column,
+    spellings,
+    standard_names,
+)
 from hyperrec.data.options import DataOptions
 from hyperrec.data.readers import FORMATS, adjacency, read_table, stem_and_format
 from hyperrec.data.table import NotATable, Table
+from hyperrec.data.times import with_clock_in_date
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.settings import read_toml
 
@@ -37,11 +44,13 @@ def load(path: str | PathLike[str], **options: Any) -> Dataset:
         wanted = {"items": ["item", "id"], "users": ["user", "id"]}.get(role, node_types)
         ids = {spelling for node in wanted for spelling in spellings(node, settings)}
         try:
-            tables[role] = read_table(file, ids, settings.encoding)
+            tables[role] = read_table(file, ids, settings)
         except NotATable as reason:
             if essential:
                 raise
             notes.append(f"left out {reason}")
+    if "interactions" not in tables and settings.split == "":
+        raise HyperrecError("train and test files are a split; to split them anew, pass --split")
     if parts := {part: tables.pop(part) for part in _PARTS if part in tables}:
         tables["interactions"] = _joined_parts(parts, settings)
 
@@ -83,21 +92,17 @@ def _role(file: Path) -> str | None:
         return _RECBOLE_ROLES[form]
     if form not in FORMATS or (form == "txt" and adjacency.layout(stem) is None):
         return None
-    return stem.lower() if stem.lower() in ("interactions", "items", "users", *_PARTS) else stem
+    name = stem.lower()
+    return name if name in ("interactions", "items", "users") else PART_NAMES.get(name, stem)
 
 
 def _joined_parts(parts: dict[str, Table], options: DataOptions) -> Table:
-    frames = [
-        table.frame.rename(
-            columns=standard_names(table.frame.columns, INTERACTION_COLUMNS, options, table.source)
-        ).assign(split=part)
-        for part, table in parts.items()
-    ]
-    first = parts["train"]
-    # The chosen columns are looked for again later, under the names that the user gave.
-    chosen = {"user": options.user, "item": options.item, "timestamp": options.timestamp}
-    frame = pd.concat(frames, ignore_index=True).rename(
-        columns={k: v for k, v in chosen.items() if v}
-    )
-    source = " + ".join(table.source for table in parts.values())
-    return Table(frame, source, first.encoding, first.untyped)
+    frames = []
+    for part, table in parts.items():
+        # Files may spell a column differently: each takes its standard name or the user's choice.
+        frame = table.frame if options.timestamp else with_clock_in_date(table.frame)
+        names = standard_names(frame.columns, INTERACTION_COLUMNS, options, table.source)
+        frame = frame.rename(columns={c: chosen_column(n, options) or n for c, n in names.items()})
+        frames.append(frame if "split" in names.values() else frame.assign(split=part))
+    source, first = " + ".join(table.source for table in parts.values()), parts["train"]
+    return Table(pd.concat(frames, ignore_index=True), source, first.encoding, first.untyped)

@@ -39,7 +39,7 @@ class Histories:
     @cached_property
     def empty(self) -> np.ndarray:
         """Marks the queries that have nothing to read."""
-        return np.bincount(self.query, self.weight, len(self)) == 0
+        return np.diff(self.offsets) == 0
 
     @cached_property
     def seen(self) -> sparse.csr_array:

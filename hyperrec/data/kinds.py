@@ -12,6 +12,7 @@ from hyperrec.data.times import ISO_DATE, parse_times
 from hyperrec.data.vocabulary import as_text
 from hyperrec.errors import HyperrecError
 
+HIDDEN_COLUMNS = ["label", "split"]
 LIST_SEPARATOR = "|"
 _CODE_NAME = re.compile(r"(?:^|[\W_])(?i:id|code|zip|zipcode|postcode)$|[a-z]I[dD]$")
 _DATE = (
@@ -37,16 +38,22 @@ def type_column(
 ) -> tuple[pd.Series, Column]:
     """The column in the form that tasks see, with its kind. Lists stay text, joined by `|`."""
     name = str(values.name)
-    if name == "label":
-        return values, Column(node, name, "ignore", "a label is never a task or a feature")
+    if name in HIDDEN_COLUMNS:
+        return values, Column(node, name, "ignore", f"a {name} is never a task or a feature")
     if declared == "ignore":
         return values, Column(node, name, "ignore", "it is set to be ignored")
+    if isinstance(values.dtype, pd.CategoricalDtype) and values.cat.categories.dtype.kind in "iu":
+        declared = declared or "category"
     if values.dtype == object:
         if any(isinstance(cell, dict) for cell in values):
             return values, Column(node, name, "ignore", "it holds nested records")
-        if any(isinstance(cell, _SEQUENCES) for cell in values):
-            values = as_text(values.map(_joined))
-            declared = declared or ("text" if _is_prose(split_lists(values)) else "list")
+        lists = any(isinstance(cell, _SEQUENCES) for cell in values)
+        values = as_text(values.map(_joined))
+        if lists and declared is None:
+            parts = split_lists(values)
+            if parts.str.fullmatch(r"-?\d+\.\d+(?:e-\d+)?").mean() > 0.5:
+                return values, Column(node, name, "ignore", "it holds vectors")
+            declared = "text" if _is_prose(parts) else "list"
 
     try:
         numbers = _as_numbers(values, declared, options, where)
@@ -78,7 +85,9 @@ def _joined(cell: object) -> object:
     if not isinstance(cell, _SEQUENCES):
         return cell
     parts = sorted(cell, key=str) if isinstance(cell, set) else cell
-    return LIST_SEPARATOR.join(str(_joined(part)) for part in parts if part is not None)
+    return LIST_SEPARATOR.join(
+        str(_joined(part)) for part in parts if isinstance(part, _SEQUENCES) or pd.notna(part)
+    )
 
 
 def _as_numbers(
@@ -94,7 +103,9 @@ def _as_numbers(
     present = without_blanks(values).dropna()
     if present.empty:
         return None
-    if (dated := present.str.match(_DATE)).mean() >= _SHARE_THAT_MUST_FIT:
+    if (
+        dated := present.str.match(_DATE) & ~present.str.startswith("0000")
+    ).mean() >= _SHARE_THAT_MUST_FIT:
         cells = present[dated]
         date_format = None if cells.str.match(ISO_DATE).all() else options.date_format
         return parse_times(cells, date_format, None, where).reindex(values.index)

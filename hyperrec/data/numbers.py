@@ -26,6 +26,7 @@ def parse_numbers(values: pd.Series, decimal: str | None, where: str) -> pd.Seri
     fits = {mark: text.str.fullmatch(pattern) for mark, pattern in _NOTATION.items()}
     if decimal is None:
         point, comma = int(fits["."].sum()), int(fits[","].sum())
+        # A lone `1.200` is taken as written, since a point is the default mark.
         doubtful = fits["."] & fits[","] & text.str.contains(",", regex=False)
         if point == comma and doubtful.any():
             raise HyperrecError(
@@ -50,6 +51,10 @@ def require_numbers(values: pd.Series, decimal: str | None, where: str) -> pd.Se
 def plain_numbers(values: pd.Series) -> pd.Series:
     """A text column as numbers if that loses nothing (no `007`, no 20 digits), else as it is."""
     present = values.dropna()
-    if present.empty or not present.str.fullmatch(r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?").all():
+    if (
+        present.empty
+        or values.dtype != "str"
+        or not present.str.fullmatch(r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?").all()
+    ):
         return values
     return pd.to_numeric(values)

@@ -13,7 +13,18 @@ class DataOptions(Settings):
     item: str | None = None
     """The column that holds item IDs."""
     timestamp: str | None = None
-    """The column that holds the time of an event."""
+    """The column that holds the time of an event. Here and below, "" means that there is none."""
+    position: str | None = None
+    rating: str | None = None
+    review: str | None = None
+    scenario: str | None = None
+    event: str | None = None
+    basket: str | None = None
+    session: str | None = None
+    weight: str | None = None
+    split: str | None = None
+    quotes: bool = True
+    """Whether `"` encloses cells of delimited text, or is an ordinary character."""
     encoding: str | None = None
     """The encoding of text files."""
     date_format: str | None = None

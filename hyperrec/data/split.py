@@ -66,6 +66,8 @@ def make_split(data: Dataset, method: str | None = None, seed: int = 0) -> Split
     """Split by `method`; by default by the `split` column, else `last` or `random` by the order."""
     if seed < 0:
         raise HyperrecError(f"a seed is 0 or more, not {seed}")
+    if not isinstance(method, str | None):
+        raise HyperrecError(f"unknown split {method!r}; use {_USAGE}")
     if method is None:
         method = "given" if "split" in data.interactions else "last" if data.ordered else "random"
     repeats = data.options.repeats

@@ -22,6 +22,8 @@ class Table:
     """Whether every cell is text because the format has no types."""
     kinds: dict[str, Kind] = field(default_factory=dict)
     """Kinds that the file itself declares."""
+    written: dict[str, str] = field(default_factory=dict)
+    """The file's own name for each standard column."""
 
     def where(self, column: str) -> str:
-        return f"{self.source}, column {column!r}"
+        return f"{self.source}, column {self.written.get(column, column)!r}"

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from hyperrec.data.names import squash
 from hyperrec.data.numbers import require_numbers, without_blanks
 from hyperrec.errors import HyperrecError
 
@@ -13,7 +14,7 @@ _NUMERIC_DATES = [
     for order in (("%d", "%m", year), ("%m", "%d", year))
 ]
 _OTHER_DATES = [
-    *("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%m %d, %Y", "%d-%b-%Y", "%d-%b-%y"),
+    *("%y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%m %d, %Y", "%d-%b-%Y", "%d-%b-%y"),
     *("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y"),
 ]
 _CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
@@ -32,15 +33,26 @@ def parse_times(
         return _utc(pd.to_datetime(values, utc=True))
     if date_format is None and pd.api.types.is_numeric_dtype(values):
         return _from_numbers(values.astype("float64"))
-    text = without_blanks(values)
+    text = without_blanks(values).str.removesuffix(" UTC")
     present = text.dropna()
     if date_format is not None:
-        return _first_format_that_fits(text, [date_format], where)
+        return _first_format_that_fits(text, [date_format, date_format.split(" %H")[0]], where)
     if present.head(100).str.fullmatch(r"[+-]?\d+(?:[.,]\d+)?(?:[eE]\+?\d+)?").all():
         return _from_numbers(require_numbers(text, decimal, where))
     if present.head(1).str.match(ISO_DATE).all():
         return _first_format_that_fits(text, ["ISO8601"], where)
     return _first_format_that_fits(text, _FORMATS, where)
+
+
+def with_clock_in_date(frame: pd.DataFrame) -> pd.DataFrame:
+    """Join a `date` column and a `time` column that holds the time of day."""
+    date, time = ([c for c in frame if squash(str(c)) == name] for name in ("date", "time"))
+    if len(date) != 1 or len(time) != 1:
+        return frame
+    clock = frame[time[0]].astype("str")
+    if not clock.dropna().str.match(r"\d\d?:\d\d").all():
+        return frame
+    return frame.drop(columns=time).assign(**{date[0]: frame[date[0]].astype("str") + " " + clock})
 
 
 def _from_numbers(numbers: pd.Series) -> pd.Series:
@@ -98,5 +110,5 @@ def _utc(dates: pd.Series) -> pd.Series:
 def as_numbers(values: pd.Series) -> np.ndarray:
     """Floats that sort like the column: seconds for dates, NaN for gaps."""
     if pd.api.types.is_datetime64_any_dtype(values):
-        values = (values - pd.Timestamp(0)).dt.total_seconds()
+        values = (values - pd.Timestamp(0).as_unit("us")).dt.total_seconds()
     return values.to_numpy(dtype="float64", na_value=np.nan)

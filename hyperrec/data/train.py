@@ -3,10 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from hyperrec.data.kinds import HIDDEN_COLUMNS
 from hyperrec.data.split import Part, Split
 from hyperrec.data.times import as_numbers
-
-_HIDDEN = ["label", "split"]
 
 
 class Train:
@@ -43,7 +42,8 @@ class Train:
         """A side table, by its file's name. Dated rows from the held-out period are left out."""
         table = self._split.data.tables[name]
         if can_be_cut(self._split, table):
-            table = table[as_numbers(table["timestamp"]) < self._cut_times(table)]
+            cut = self._cut_times(table)
+            table = table[(as_numbers(table["timestamp"]) < cut) | np.isinf(cut)]
         return _visible(table)
 
     def _cut_times(self, table: pd.DataFrame) -> np.ndarray | float:
@@ -70,4 +70,4 @@ def tables_not_split(split: Split) -> list[str]:
 
 
 def _visible(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.drop(columns=_HIDDEN, errors="ignore").reset_index(drop=True)
+    return frame.drop(columns=HIDDEN_COLUMNS, errors="ignore").reset_index(drop=True)

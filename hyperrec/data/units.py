@@ -2,13 +2,12 @@
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from hyperrec.data.dataset import Dataset
 
 COMMON_REPEATS = 0.15
 """Repeats are common when this share of events return to an item."""
+_PURCHASE = r"^(?:buy|bought|purchased?|order(?:ed)?|transaction)$"
 
 
 def group_numbers(*keys: np.ndarray | pd.Series) -> np.ndarray:
@@ -35,10 +34,12 @@ def units(data: Dataset, repeats: bool) -> np.ndarray:
         pair = group_numbers(pair, closes.groupby(pair).cumsum() - closes)
     if "basket" not in events:
         return pair
-    basket = _baskets(data)
-    size = pair.max() + basket.max() + 2
-    links = sparse.coo_array((np.ones(len(pair)), (pair, basket + pair.max() + 1)), (size, size))
-    return group_numbers(connected_components(links, directed=False)[1][pair])
+    # Each item goes with the last basket that holds it. Joining all its baskets would chain a
+    # user's whole history together through a few items bought twice.
+    basket = (
+        pd.Series(_baskets(data)).where(events["basket"].notna()).groupby(pair).transform("last")
+    )
+    return group_numbers(basket, np.where(basket.isna(), pair, -1))
 
 
 def repeats_are_common(data: Dataset, rows: np.ndarray) -> bool:
@@ -55,11 +56,15 @@ def repeats_are_common(data: Dataset, rows: np.ndarray) -> bool:
 
 def _closing_events(events: pd.DataFrame, pair: np.ndarray) -> np.ndarray:
     """The rows of the event type that ends a funnel, such as `buy`; all rows if there is none."""
-    if "event" in events:
-        kinds = events["event"].groupby(pair)
-        endings = kinds.last()[kinds.nunique() > 1]
-        if len(endings):
-            return (events["event"] == endings.mode().iloc[0]).to_numpy()
+    if "event" in events and events["event"].notna().any():
+        kinds = events["event"].str.lower()
+        if (buys := kinds.str.contains(_PURCHASE).fillna(False)).any():
+            return buys.to_numpy(bool)
+        # Under other names, it is the type that the most other types come before.
+        firsts = pd.DataFrame({"pair": pair, "kind": kinds.array}).dropna().drop_duplicates()
+        depth = firsts.groupby("pair").cumcount().groupby(firsts["kind"]).mean()
+        if depth.max() > 0:
+            return (kinds == depth.idxmax()).to_numpy()
     return np.ones(len(pair), dtype=bool)
 
 

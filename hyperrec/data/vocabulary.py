@@ -13,10 +13,21 @@ def as_text(values: pd.Series) -> pd.Series:
     if isinstance(values.dtype, pd.CategoricalDtype):
         values = values.astype(object)
     if pd.api.types.is_float_dtype(values) or values.dtype == object:
-        whole = [int(v) if isinstance(v, float) and v.is_integer() else v for v in values]
-        values = pd.Series(whole, index=values.index, dtype=object)
+        values = pd.Series(list(map(_plain, values)), index=values.index, dtype=object)
     text = values.astype("str")
     return text.mask(text == "")
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, bytes):  # Parquet from some databases holds text, or a UUID, as bytes
+        return value.decode() if value.isascii() and value.decode().isprintable() else value.hex()
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def holds_collections(values: pd.Series) -> bool:
+    return values.dtype == object and any(
+        isinstance(v, list | set | dict | np.ndarray) for v in values
+    )
 
 
 class Vocabulary:

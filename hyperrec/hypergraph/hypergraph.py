@@ -49,6 +49,9 @@ class Hypergraph:
                     f"{name} needs one entry for each of the {len(self)} memberships"
                 )
 
+        if not (self.weight.isfinite() & (self.weight >= 0)).all():
+            raise HyperrecError("each weight must be a number of 0 or more")
+
         keys = (self.hyperedge * num_nodes + self.node) * len(ROLES) + self.role
         self._first = first = torch.ones_like(keys, dtype=torch.bool)
         if not (keys[1:] > keys[:-1]).all():  # compiled tasks come sorted and distinct
@@ -72,7 +75,9 @@ class Hypergraph:
 
     def to(self, device: torch.device | str) -> "Hypergraph":
         sizes = self.num_nodes, self.num_hyperedges
-        return Hypergraph(self.node.to(device), self.hyperedge, *sizes, self.weight, self.role)
+        moved = Hypergraph(self.node.to(device), self.hyperedge, *sizes, self.weight, self.role)
+        moved._first = self._first.to(device)
+        return moved
 
     def to_edges(self, x: Tensor, weight: Numbers | None = None) -> Tensor:
         """Each hyperedge's weighted mean of its sending members: [nodes, d] → [hyperedges, d].

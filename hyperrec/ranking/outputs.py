@@ -12,10 +12,12 @@ class Vectors:
 
     nodes: dict[str, np.ndarray]
     """By node type. Users are apart, because their vectors depend on the history read."""
+    unplaced: dict[str, np.ndarray]
+    """By node type, marks the nodes of which nothing is known. They have the average vector."""
     users: dict[str, np.ndarray]
     """By name of a `Histories`, a row for each of its queries."""
-    unplaced_users: np.ndarray
-    """Marks users unknown to training: with no history, their vector ranks by popularity."""
+    fallback: dict[str, np.ndarray]
+    """Likewise, marks the queries of which nothing is known. Their vector ranks by popularity."""
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,11 @@ from hyperrec.data import Histories
 from hyperrec.hypergraph import Hypergraph
 from hyperrec.hypergraph.sparse import Pattern, SparseMatrix
 from hyperrec.recipes.base import Model, Problem
-from hyperrec.recipes.table_model import BprSettings, TableModel, TableRecipe
-from hyperrec.settings import Settings
+from hyperrec.recipes.table_model import BprSettings, TableModel, TableRecipe, TableSettings
 from hyperrec.training import Stage
 
 
-class LightGcnSettings(Settings):
-    dim: PositiveInt = 64
-    """The width of the vectors."""
+class LightGcnSettings(TableSettings):
     layers: PositiveInt = 3
     """Rounds of propagation."""
 
@@ -36,11 +33,9 @@ class LightGcnModel(TableModel):
     """e⁽ᵏ⁺¹⁾(u) = Σ_i e⁽ᵏ⁾(i) / √(deg u · deg i), mirrored for items; the mean over k is scored."""
 
     def __init__(self, problem: Problem, recipe: LightGcn) -> None:
-        super().__init__(problem, recipe.train, recipe.model.dim, ["user", "item"])
+        super().__init__(problem, recipe, ["user", "item"])
         self.layers = recipe.model.layers
-        self.adjacency = cache(
-            lambda fold: _normalised(*2 * [self.graphs.interactions("user", fold)])
-        )
+        self.adjacency = cache(self._adjacency)
 
     def stages(self) -> list[Stage]:
         return self.bpr_stages("train")
@@ -60,6 +55,10 @@ class LightGcnModel(TableModel):
             return self._mean([own[self.tensor(queries.user)], history @ passed])
 
         return {"user": self._mean(users), "item": self._mean(items)}, read
+
+    def _adjacency(self, fold: int | None) -> SparseMatrix:
+        graph = self.graphs.interactions("user", fold)
+        return _normalised(graph, training=graph)
 
     def _layers(self, fold: int | None) -> tuple[list[Tensor], list[Tensor]]:
         adjacency = self.adjacency(fold)

@@ -35,9 +35,9 @@ def popular_user(items: Tensor, events: Tensor) -> Tensor:
     A vector, and not a list, so that the exported vectors reproduce the fallback too. It is a
     ridge regression on the log of the counts, in which the popular items weigh most.
     """
-    weight = (events / events.sum()).double()
-    x, y = items.double(), events.double().log1p()
+    x, counts = items.cpu().double(), events.cpu().double()
+    y, weight = counts.log1p(), counts / counts.sum()
     x, y = x - weight @ x, y - weight @ y
     spread = x.T @ (x * weight[:, None])
-    ridge = (1e-4 * spread.diagonal().mean() + 1e-12) * torch.eye(len(spread), device=x.device)
-    return torch.linalg.solve(spread + ridge, x.T @ (y * weight)).to(items.dtype)
+    ridge = (1e-4 * spread.diagonal().mean() + 1e-12) * torch.eye(len(spread))
+    return torch.linalg.solve(spread + ridge, x.T @ (y * weight)).to(items)

@@ -16,7 +16,9 @@ from hyperrec.hypergraph import Hypergraph
 from hyperrec.nn import bpr
 from hyperrec.ranking.outputs import Vectors
 from hyperrec.recipes.base import Model, Problem, Recipe, TrainSettings
+from hyperrec.recipes.counting import popularity
 from hyperrec.recipes.placing import place, popular_user
+from hyperrec.settings import Settings
 from hyperrec.training import NegativeSampler, Stage
 
 MAX_EPOCHS = 200
@@ -48,7 +50,15 @@ class BprSettings(TrainSettings):
     """With 2 or more, a step's graph omits the fold of rows that it predicts."""
 
 
+class TableSettings(Settings):
+    dim: PositiveInt = 64
+    """The width of the vectors."""
+    offset: bool = False
+    """Add one learned vector to every user's. It is not penalised, so it acts as an item bias."""
+
+
 class TableRecipe(Recipe):
+    model: TableSettings = TableSettings()
     train: BprSettings = BprSettings()
 
     def folds(self, split: Split, seed: int) -> Folds | None:
@@ -65,11 +75,12 @@ class Pairs(NamedTuple):
 
 
 class TableModel(Model):
-    def __init__(self, problem: Problem, settings: BprSettings, dim: int, nodes: list[str]) -> None:
-        super().__init__(problem, settings)
-        self.settings, self.graphs, data = settings, problem.graphs, problem.split.data
-        self.node_types = nodes
+    def __init__(self, problem: Problem, recipe: TableRecipe, nodes: list[str]) -> None:
+        super().__init__(problem, recipe.train)
+        self.settings, self.graphs, data = recipe.train, problem.graphs, problem.split.data
+        self.node_types, dim = nodes, recipe.model.dim
         self.tables = nn.ModuleList(IdTable(len(data.nodes[node]), dim) for node in nodes)
+        self.offset = nn.Parameter(torch.zeros(dim)) if recipe.model.offset else 0.0
         self.rows = problem.split.rows(Part.TRAIN)
         self.negatives = NegativeSampler(
             data.user_num[self.rows], data.item_num[self.rows], len(data.users)
@@ -89,27 +100,29 @@ class TableModel(Model):
     @torch.no_grad()
     def outputs(self, histories: Mapping[str, Histories]) -> Vectors:
         nodes, read = self.freeze()
-        nodes["item"], _ = self.placed("item", nodes["item"])
-        fallback, lost = self.placed("user", nodes.pop("user"))
-        if lost.any():
-            events = np.bincount(
-                self.problem.split.data.item_num[self.rows], minlength=len(nodes["item"])
-            )
-            fallback = torch.where(
-                lost[:, None], popular_user(nodes["item"], self.tensor(events)), fallback
-            )
-        users = {}
+        unplaced = {}
+        for node in nodes:
+            nodes[node], unplaced[node] = self.placed(node, nodes[node])
+        by_tasks = nodes.pop("user") + self.offset
+        if unplaced["user"].any():
+            events = self.tensor(popularity(self.problem.split).prior)
+            by_tasks[unplaced["user"]] = popular_user(nodes["item"], events)
+
+        users, fallback = {}, {}
         for name, queries in histories.items():
-            users[name] = read(queries).cpu().numpy()
-            users[name][queries.empty] = (
-                fallback[self.tensor(queries.user[queries.empty])].cpu().numpy()
-            )
-        vectors = {node: x.detach().cpu().numpy() for node, x in nodes.items()}
-        return Vectors(vectors, users, lost.cpu().numpy())
+            vectors, user = read(queries), self.tensor(queries.user)
+            blank = ~vectors.any(1)  # no history, or none that the model can read
+            users[name] = vectors + self.offset
+            users[name][blank] = by_tasks[user[blank]]
+            fallback[name] = blank & unplaced["user"][user]
+        del unplaced["user"]
+        groups = (nodes, unplaced, users, fallback)
+        return Vectors(*({key: x.detach().cpu().numpy() for key, x in g.items()} for g in groups))
 
     def placed(self, node: str, vectors: Tensor) -> tuple[Tensor, Tensor]:
-        warm = self.graphs.interactions(node).covered
-        return place(vectors, warm, self.graphs.over(node).values())
+        graphs = list(self.graphs.over(node).values())
+        trained_on = [self.graphs.interactions(node)] if node in ("user", "item") else graphs
+        return place(vectors, torch.stack([g.covered for g in trained_on]).any(0), graphs)
 
     def history_graph(self, queries: Histories) -> Hypergraph:
         """Queries as nodes and items as hyperedges, weighted like the training interactions."""
@@ -142,7 +155,11 @@ class TableModel(Model):
     def adam(self, lr: float, l2: float) -> Callable[[], list[Optimizer]]:
         # Adam's own decay adds the penalty's gradient at no cost. Our losses are means, not sums.
         decay = 2 * l2 / self.rows.sum()
-        return lambda: [Adam(self.parameters(), lr, weight_decay=decay, fused=True)]
+        groups = [
+            {"params": [parameter], "weight_decay": 0 if parameter is self.offset else decay}
+            for parameter in self.parameters()
+        ]
+        return lambda: [Adam(groups, lr, fused=True)]
 
     def batches(self, rng: np.random.Generator) -> Iterator[Pairs]:
         data, folds = self.problem.split.data, self.problem.folds
@@ -168,11 +185,8 @@ class TableModel(Model):
     def bpr_loss(self, batch: Pairs, rng: np.random.Generator) -> dict[str, Tensor]:
         users, items = self.propagate(batch.fold)
         negative = self.negatives.draw(batch.user, self.settings.negatives, rng)
-        return {
-            "user.interactions": bpr(
-                users, items, *map(self.tensor, (batch.user, batch.item, negative))
-            )
-        }
+        triples = map(self.tensor, (batch.user, batch.item, negative))
+        return {"user.interactions": bpr(users + self.offset, items, *triples)}
 
     def tensor(self, values: np.ndarray) -> Tensor:
         return torch.as_tensor(values, device=self.problem.device)

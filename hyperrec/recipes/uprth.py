@@ -9,19 +9,19 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from torch import Tensor, nn
 
 from hyperrec.data import Histories
+from hyperrec.errors import HyperrecError
 from hyperrec.nn import Fusion, TALayer, alignment
 from hyperrec.recipes.base import Model, Problem
 from hyperrec.recipes.hyperedge_prediction import HyperedgePrediction
-from hyperrec.recipes.table_model import Pairs, TableModel, TableRecipe
+from hyperrec.recipes.table_model import Pairs, TableModel, TableRecipe, TableSettings
 from hyperrec.settings import Settings
 from hyperrec.training import Stage
 
 _OTHER = {"user": "item", "item": "user"}
 
 
-class UprthSettings(Settings):
-    dim: PositiveInt = 64
-    """The width of the vectors."""
+class UprthSettings(TableSettings):
+    offset: bool = True
     layers: PositiveInt = 1
     """Stacked TA layers."""
     fusion: Fusion = "attention"
@@ -39,6 +39,8 @@ class PretrainSettings(Settings):
     """The share of the loss that is alignment; the rest is the tasks'."""
     l2: NonNegativeFloat = 0.01
     """λ, as in `train.l2`."""
+    only: bool = False
+    """Stop before fine-tuning, to hand the pretrained tables to another recipe."""
 
 
 class Uprth(TableRecipe):
@@ -60,8 +62,15 @@ class UprthModel(TableModel):
 
     def __init__(self, problem: Problem, recipe: Uprth) -> None:
         graphs, shape = problem.graphs, recipe.model
-        nodes = [node for node in problem.split.data.nodes if node in _OTHER or graphs.over(node)]
-        super().__init__(problem, recipe.train, shape.dim, nodes)
+        self.objectives = [
+            name
+            for node in problem.split.data.nodes
+            for name in graphs.over(node)
+            if graphs.tasks[name].pretrain is not False and recipe.pretrain.epochs > 0
+        ]
+        # Any other node type learns from its objectives alone, so without one it gets no table.
+        nodes = dict.fromkeys([*_OTHER, *(graphs.tasks[name].node for name in self.objectives)])
+        super().__init__(problem, recipe, list(nodes))
         self.recipe = recipe
         self.layers = nn.ModuleList(
             nn.ModuleDict(
@@ -74,22 +83,19 @@ class UprthModel(TableModel):
             )
             for _ in range(shape.layers)
         )
-        self.objectives = [
-            name
-            for node in nodes
-            for name in graphs.over(node)
-            if graphs.tasks[name].pretrain is not False
-        ]
         self.prediction = cache(HyperedgePrediction)
 
     def stages(self) -> list[Stage]:
-        settings, stages = self.recipe.pretrain, self.bpr_stages("finetune")
-        if not self.objectives or settings.epochs == 0:  # alone, alignment only merges all vectors
-            return stages
+        settings = self.recipe.pretrain
+        if not self.objectives:  # alone, alignment only merges all vectors
+            if settings.only:
+                raise HyperrecError("pretrain.only is set, but there is no task to pretrain on")
+            return self.bpr_stages("finetune")
         # Its loss ranks nothing, so ranking cannot tell when it is done: it has a fixed length.
         epochs = min(settings.epochs, self.settings.epochs or settings.epochs)
         optimizers = self.adam(settings.lr, settings.l2)
-        return [Stage("pretrain", self.batches, self.pretraining_loss, optimizers, epochs), *stages]
+        pretrain = Stage("pretrain", self.batches, self.pretraining_loss, optimizers, epochs)
+        return [pretrain] if settings.only else [pretrain, *self.bpr_stages("finetune")]
 
     def pretraining_loss(self, batch: Pairs, rng: np.random.Generator) -> dict[str, Tensor]:
         """β · alignment + (1 − β) · Σ_t hyperedge prediction."""

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from hyperrec.data import Histories, Part, Split
+from hyperrec.data.names import INTERACTION_COLUMNS
 from hyperrec.ranking.outputs import Counts, Outputs, Vectors
 from hyperrec.tasks import CompiledTask
 
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
 FORMAT = 1
 ARRAYS = ("weights", "outputs", "histories", "hypergraphs")
 TABLES = ("nodes", "hyperedges", "events", "trained")
+_EVENT_COLUMNS = [c for c in INTERACTION_COLUMNS if c not in ("review", "label", "split")]
+MANIFEST = "run.json"
+FILES = (MANIFEST, *(f"{n}.safetensors" for n in ARRAYS), *(f"{n}.parquet" for n in TABLES))
 _HISTORY_FIELDS = [f.name for f in fields(Histories) if f.name != "num_items"]
 
 
@@ -37,7 +41,7 @@ class Contents:
                 _under("similarity", arrays)[name] for name in ("data", "indices", "indptr")
             )
             return Counts(arrays["prior"], sparse.csr_array(parts, (len(arrays["prior"]),) * 2))
-        return Vectors(_under("nodes", arrays), _under("users", arrays), arrays["unplaced_users"])
+        return Vectors(*(_under(group.name, arrays) for group in fields(Vectors)))
 
 
 def collect(
@@ -70,9 +74,7 @@ def collect(
             if array is not None
         },
     }
-    events = data.interactions.filter(
-        ["user", "item", "timestamp", "position", "scenario", "weight"]
-    )
+    events = data.interactions.filter(_EVENT_COLUMNS)
     part = pd.Categorical.from_codes(split.part, [part.name.lower() for part in Part])
     tables = {
         "nodes": _stacked("type", "id", {node: v.ids for node, v in data.vocabularies.items()}),
@@ -90,9 +92,7 @@ def _output_arrays(outputs: Outputs) -> dict[str, np.ndarray]:
         }
         return {"prior": outputs.prior, **parts}
     return {
-        **{f"nodes/{node}": vectors for node, vectors in outputs.nodes.items()},
-        **{f"users/{name}": vectors for name, vectors in outputs.users.items()},
-        "unplaced_users": outputs.unplaced_users,
+        f"{g}/{key}": array for g, group in vars(outputs).items() for key, array in group.items()
     }
 
 

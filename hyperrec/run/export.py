@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from hyperrec.errors import HyperrecError
 from hyperrec.files import atomic
+from hyperrec.run.store import is_part_of_a_run
 
 # What a spreadsheet would run. A plain `-a9x` or `@ann` is harmless, and stays as it is.
 _FORMULA = r"(?s)^(?:=|[+\-@].*[(|!])"
@@ -21,13 +22,22 @@ _ROWS_AT_ONCE = 2**20
 def write_vectors(ids: pd.Index, vectors: np.ndarray, folder: Path, node: str, format: str) -> Path:
     if format != "parquet":
         raise HyperrecError(f"unknown export format {format!r}; use parquet")
+    if (path := folder / f"{node}.parquet").exists() and not _is_export(path):
+        raise HyperrecError(f"{path} exists and is not an earlier export; choose another folder")
     rows = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
     table = pa.table({"id": pa.array(ids).cast(pa.string()), "vector": rows})
-    with atomic(path := folder / f"{node}.parquet") as partial:
+    with atomic(path) as partial:
         pq.write_table(
             table, partial, use_dictionary=False, compression="none"
         )  # floats barely shrink
     return path
+
+
+def _is_export(path: Path) -> bool:
+    try:
+        return pq.read_schema(path).names == ["id", "vector"]
+    except pa.ArrowException:
+        return False
 
 
 def write_table(frame: pd.DataFrame, path: Path | None) -> int:
@@ -39,6 +49,10 @@ def write_table(frame: pd.DataFrame, path: Path | None) -> int:
         return _write_csv(frame, sys.stdout.buffer)
     if path.is_dir():
         raise HyperrecError(f"{path} is a folder; name a file")
+    if is_part_of_a_run(path):
+        raise HyperrecError(f"{path} is part of a saved run; choose another name")
+    if path.suffix.lower() in (".gz", ".zip", ".tsv", ".json", ".jsonl", ".xlsx"):
+        raise HyperrecError(f"cannot write {path.name}; name a .csv or a .parquet file")
     with atomic(path) as partial:
         if path.suffix.lower() == ".parquet":
             frame.to_parquet(partial, index=False)

@@ -1,10 +1,8 @@
 """From a data set to a run."""
 
-import hashlib
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import fields
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -19,16 +17,13 @@ from hyperrec.data.split import describe_split
 from hyperrec.data.train import tables_not_split
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.hypergraph import TypedHypergraph
-from hyperrec.ranking.evaluation import evaluate
-from hyperrec.ranking.outputs import Outputs
 from hyperrec.recipes import Problem, Recipe, make_recipe
 from hyperrec.recipes.counting import popularity
-from hyperrec.run import store, warm
+from hyperrec.run import record, store, warm
 from hyperrec.run.contents import collect
-from hyperrec.run.run import DEFAULT_KS, Run, load_run
+from hyperrec.run.run import Run, load_run
 from hyperrec.run.survey import reading_notes
-from hyperrec.settings import flatten
-from hyperrec.tasks import CompiledTask, Interactions, Task, compile_tasks, default_tasks
+from hyperrec.tasks import Interactions, Task, compile_tasks, default_tasks
 from hyperrec.training import Checkpoint, train
 from hyperrec.training.checkpoint import require_same
 
@@ -67,19 +62,19 @@ def fit(
     reporter, config, where = Reporter(verbose), make_recipe(recipe, settings), _device(device)
     if not 0 <= seed < 2**63:
         raise HyperrecError(f"a seed is 0 or more, not {seed}")
-    if resume and (out is None or overwrite):
-        raise HyperrecError("resume needs the folder of a run, and cannot go with overwrite")
+    if resume and out is None:
+        raise HyperrecError("resume needs `out`, the folder of the run")
     source = warm_start if isinstance(warm_start, Run | None) else load_run(warm_start)
     seconds: dict[str, float] = {}
 
     with ExitStack() as stack:
-        folder = (
-            None
-            if out is None
-            else stack.enter_context(store.claim(Path(out), resume or overwrite))
-        )
+        folder = None if out is None else Path(out)
+        if folder is not None:
+            stack.enter_context(store.claim(folder, may_hold_a_run=resume or overwrite))
         # Seeding must not disturb the caller's own random numbers.
-        stack.enter_context(torch.random.fork_rng([where] if where.type == "cuda" else []))
+        stack.enter_context(
+            torch.random.fork_rng(range(torch.cuda.device_count() * (where.type == "cuda")))
+        )
         with _timed(seconds, "compile"):
             parts = make_split(_dataset(data), split, split_seed)
             folds = config.folds(parts, split_seed)
@@ -91,15 +86,22 @@ def fit(
         problem = Problem(parts, graphs, folds, histories["valid"], where)
         torch.manual_seed(seed)
         model = config.build(problem).to(where)
+        stages = model.stages()
 
-        notes = [*reading_notes(parts.data), *notes, *_notes_on_scoring(parts, histories, unscored)]
+        notes = [
+            *reading_notes(parts),
+            *notes,
+            *record.notes_on_scoring(parts, histories, unscored),
+        ]
         if source is not None:
             notes += warm.fill_tables(model, parts.data, source)
-        identity = _identity(config, seed, parts, compiled, model.state_dict() if source else {})
+        identity = record.identity(
+            config, seed, parts, compiled, model.state_dict() if source else {}
+        )
         checkpoint = None if folder is None else Checkpoint(folder / store.CHECKPOINT, identity)
-        if checkpoint and overwrite:
+        if checkpoint and not resume:
             checkpoint.path.unlink(missing_ok=True)
-        if resume and checkpoint and store.is_finished(checkpoint.path.parent):
+        if resume and not overwrite and checkpoint and store.is_finished(checkpoint.path.parent):
             finished = load_run(checkpoint.path.parent)
             require_same(finished.manifest["identity"], identity, checkpoint.path.parent)
             reporter.say(f"{out} is already finished")
@@ -110,23 +112,26 @@ def fit(
         )
 
         with _timed(seconds, "train"):
-            log = train(model, model.stages(), seed, checkpoint, reporter)
+            log = train(model, stages, seed, checkpoint, reporter, warm=source is not None)
         with _timed(seconds, "evaluate"):
             outputs = model.eval().outputs(histories)
-            metrics = _metrics(outputs, histories, parts, where)
-            baseline = _metrics(popularity(parts), histories, parts, where)
+            late_notes = record.check_outputs(outputs)
+            metrics = record.metrics(outputs, histories, parts, where)
+            baseline = record.metrics(popularity(parts), histories, parts, where)
+        reporter.say(*late_notes)
         manifest = {
             "hyperrec": __version__,
             "recipe": config.name,
             "settings": config.model_dump(),
             "seed": seed,
+            "data_options": parts.data.options.model_dump(exclude_defaults=True),
             **parts.record(),
             "scenarios": parts.data.scenarios,
             "not_split": [name for name in tables_not_split(parts) if config.reads_tasks],
-            "tasks": [_task_record(c) for c in compiled],
+            "tasks": [record.task(c) for c in compiled],
             "metrics": metrics,
             "popularity": baseline,
-            "notes": notes,
+            "notes": notes + late_notes,
             "identity": identity,
             "seconds": seconds,
             "log": log,
@@ -164,6 +169,7 @@ def _device(name: str) -> torch.device:
 
 def _tasks_for(recipe: Recipe, data: Dataset, given: Sequence[Task] | None) -> list[Task]:
     always, defaults = Interactions.both(), default_tasks(data)
+    given = [given] if isinstance(given, Task) else given
     tasks = [task for task in (defaults if given is None else given) if task not in always]
     if recipe.reads_tasks:
         return [*always, *tasks]
@@ -180,75 +186,3 @@ def _histories(split: Split, source: Run | None) -> tuple[dict[str, Histories], 
         p.name.lower(): Histories.held_out(split, p, unscored) for p in (Part.VALID, Part.TEST)
     }
     return {"known": Histories.known(split), **held_out}, unscored
-
-
-def _notes_on_scoring(
-    split: Split, histories: dict[str, Histories], unscored: np.ndarray
-) -> list[str]:
-    notes, test = [], histories["test"]
-    if unscored.any():
-        notes.append(
-            f"{unscored.sum():,} held-out rows are not scored: the warm start trained on them"
-        )
-    if not len(histories["valid"]):
-        notes.append("there are no validation rows, so each stage runs a fixed number of epochs")
-    if not split.repeats and (masked := test.targets.multiply(test.seen).nnz):
-        notes.append(
-            f"{masked:,} test pairs ask for an item that the user has; they count as misses"
-        )
-    return notes
-
-
-def _metrics(
-    outputs: Outputs, histories: dict[str, Histories], split: Split, device: torch.device
-) -> dict[str, Any]:
-    rules: dict[str, Any] = {"mask_seen": not split.repeats, "scenarios": split.data.scenarios}
-    return {
-        part: evaluate(outputs, part, histories[part], DEFAULT_KS, device=device, **rules)
-        for part in ("valid", "test")
-        if len(histories[part])
-    }
-
-
-def _task_record(compiled: CompiledTask) -> dict[str, Any]:
-    task = compiled.task
-    built_in = (
-        type(task).__module__.startswith("hyperrec.") and compiled.summary()["kind"] != "custom"
-    )
-    settings = (
-        {field.name: getattr(task, field.name) for field in fields(task)} if built_in else None
-    )
-    return compiled.summary() | {
-        "pretrain": task.pretrain,
-        "settings": settings,
-        "fitted": compiled.fitted,
-    }
-
-
-def _identity(
-    recipe: Recipe,
-    seed: int,
-    split: Split,
-    compiled: list[CompiledTask],
-    start: Mapping[str, torch.Tensor],
-) -> dict[str, str]:
-    """Everything that the result depends on, for `resume` to compare."""
-
-    def digest(*arrays: np.ndarray | None) -> str:
-        summed = hashlib.sha256()
-        for array in arrays:
-            summed.update(b"" if array is None else np.ascontiguousarray(array).data)
-        return summed.hexdigest()[:16]
-
-    data = split.data
-    ids = [np.frombuffer("\n".join(v.ids).encode(), np.uint8) for v in data.vocabularies.values()]
-    members = [array for c in compiled for array in vars(c.whole).values()]
-    return {
-        "the recipe": recipe.name,
-        **{key: str(value) for key, value in flatten(recipe.model_dump()).items()},
-        "the seed": str(seed),
-        "the data": digest(data.user_num, data.item_num, *ids),
-        "the split": f"{split.seed} {split.repeats} {digest(split.part)}",
-        "the tasks": f"{[(c.task.name, c.task.pretrain) for c in compiled]} {digest(*members)}",
-        "the warm start": digest(*(tensor.cpu().numpy() for tensor in start.values())),
-    }

@@ -34,7 +34,7 @@ class Run:
 
     def evaluate(self, k: int | Sequence[int] = DEFAULT_KS) -> dict[str, Any]:
         """Figures such as `ndcg@10`, under `valid` and `test` where the split has those parts."""
-        ks = tuple(map(_cutoff, k if isinstance(k, Sequence) else [k]))
+        ks = tuple(map(_cutoff, k if isinstance(k, Sequence) and k else [k]))
         if ks == DEFAULT_KS:
             return deepcopy(self.manifest["metrics"])
         from hyperrec.ranking.evaluation import evaluate
@@ -102,8 +102,11 @@ class Run:
 
     @cached_property
     def _fallback(self) -> np.ndarray:
-        unplaced = self._outputs.unplaced_users if isinstance(self._outputs, Vectors) else True
-        return self._known.empty & unplaced
+        return (
+            self._outputs.fallback["known"]
+            if isinstance(self._outputs, Vectors)
+            else self._known.empty
+        )
 
     def _vectors(self) -> dict[str, np.ndarray]:
         if not isinstance(self._outputs, Vectors):
@@ -128,7 +131,7 @@ def load_run(path: str | PathLike[str]) -> Run:
     return Run(store.read(Path(path)))
 
 
-def _cutoff(k: int) -> int:
+def _cutoff(k: object) -> int:
     if not isinstance(k, int | np.integer) or k < 1:
         raise HyperrecError(f"k must be a whole number of 1 or more, not {k!r}")
     return int(k)

@@ -11,16 +11,15 @@ import pandas as pd
 import pyarrow as pa
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file, save
 
 from hyperrec.errors import HyperrecError
 from hyperrec.files import atomic
-from hyperrec.run.contents import ARRAYS, FORMAT, TABLES, Contents
+from hyperrec.run.contents import ARRAYS, FILES, FORMAT, MANIFEST, TABLES, Contents
 
-MANIFEST = "run.json"
-CHECKPOINT = "checkpoint.safetensors"
-_LOCK = ".lock"
-_STAGING = ".staging"
+CHECKPOINT = "hyperrec-checkpoint.safetensors"
+_LOCK = ".hyperrec-lock"
+_STAGING = ".hyperrec-staging"
 
 
 @contextmanager
@@ -36,6 +35,7 @@ def claim(folder: Path, may_hold_a_run: bool) -> Iterator[Path]:
     except Timeout:
         raise HyperrecError(f"another process is writing to {folder}") from None
     try:
+        _settle(folder)
         _require_free(folder, may_hold_a_run)
         yield folder
     finally:
@@ -47,9 +47,8 @@ def claim(folder: Path, may_hold_a_run: bool) -> Iterator[Path]:
 
 
 def _require_free(folder: Path, may_hold_a_run: bool) -> None:
-    names = {path.name for path in folder.iterdir()}
-    if not names & {MANIFEST, CHECKPOINT, _STAGING}:
-        if any(not name.startswith(".") for name in names):
+    if not (_has_manifest(folder) or (folder / CHECKPOINT).exists()):
+        if any(not path.name.startswith(".") for path in folder.iterdir()):
             raise HyperrecError(f"{folder} holds other files and no run; choose a new folder")
     elif not may_hold_a_run:
         if is_finished(folder):
@@ -59,34 +58,51 @@ def _require_free(folder: Path, may_hold_a_run: bool) -> None:
         raise HyperrecError(f"{folder} holds an unfinished run; pass --resume or --overwrite")
 
 
+def _has_manifest(folder: Path) -> bool:
+    """Other programs write a `run.json` too."""
+    return (folder / MANIFEST).is_file() and b'"hyperrec"' in (folder / MANIFEST).read_bytes()
+
+
 def is_finished(folder: Path) -> bool:
-    return (folder / MANIFEST).exists() and not (folder / CHECKPOINT).exists()
+    return _has_manifest(folder) and not (folder / CHECKPOINT).exists()
+
+
+def is_part_of_a_run(path: Path) -> bool:
+    path = path.resolve()
+    return path.name in FILES and _has_manifest(path.parent)
 
 
 def write(contents: Contents, folder: Path) -> None:
     """Write into a claimed folder. An older run there stays whole until the new one is on disk."""
     staging = folder / _STAGING
-    shutil.rmtree(staging, ignore_errors=True)
     try:
         for name, arrays in contents.arrays.items():
             with atomic(staging / f"{name}.safetensors") as path:
-                save_file({key: np.ascontiguousarray(a) for key, a in arrays.items()}, path)
+                path.write_bytes(save({key: np.ascontiguousarray(a) for key, a in arrays.items()}))
         for name, table in contents.tables.items():
             with atomic(staging / f"{name}.parquet") as path:
                 table.to_parquet(path, index=False)
         with atomic(staging / MANIFEST) as path:
             path.write_text(json.dumps(contents.manifest, indent=1), encoding="utf-8")
-        (folder / MANIFEST).unlink(missing_ok=True)
+    finally:
+        _settle(folder)
+
+
+def _settle(folder: Path) -> None:
+    """Move a fully staged run into place, or drop a partial one. Safe to cut short and redo."""
+    staging = folder / _STAGING
+    if (staging / MANIFEST).exists():
+        for name in (MANIFEST, CHECKPOINT):
+            (folder / name).unlink(missing_ok=True)
         for path in sorted(staging.iterdir(), key=lambda path: path.name == MANIFEST):
             path.replace(folder / path.name)
-        (folder / CHECKPOINT).unlink(missing_ok=True)
-    except SafetensorError as error:
-        raise HyperrecError(f"cannot write the run to {folder}: {error}") from None
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
+    shutil.rmtree(staging, ignore_errors=True)
 
 
 def read(folder: Path) -> Contents:
+    if (folder / _STAGING / MANIFEST).exists():
+        with claim(folder, may_hold_a_run=True):  # which finishes a save that was cut short
+            pass
     if not (folder / MANIFEST).is_file():
         if (folder / CHECKPOINT).exists():
             raise HyperrecError(

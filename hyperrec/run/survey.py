@@ -4,22 +4,29 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from hyperrec.data import Dataset, Split
+from hyperrec.data import Split, Train
 from hyperrec.data.train import tables_not_split
 from hyperrec.tasks import Task, compile_tasks, unused_tables
 
 
-def reading_notes(data: Dataset) -> list[str]:
+def reading_notes(split: Split) -> list[str]:
+    data = split.data
     columns = [
         f"{'left out the column ' if c.kind == 'ignore' else ''}{c.node}.{c.name}: {c.remark}"
         for c in data.columns
         if c.remark
     ]
-    tables = [
-        f"no task reads the table {name}: it needs a node column with `related` or `hyperedge`"
+    unused = [
+        f"no task reads the table {name}: attributes belong in items.* or users.*, and any other "
+        "table needs a node column with `related` or `hyperedge`"
         for name in unused_tables(data)
     ]
-    return [*data.notes, *columns, *tables]
+    cut = [
+        f"the split keeps {kept:,} of the {len(table):,} dated rows of {name} for training"
+        for name, table in data.tables.items()
+        if (kept := len(Train(split).table(name))) < len(table)
+    ]
+    return [*data.notes, *columns, *unused, *cut]
 
 
 def survey(split: Split, tasks: Sequence[Task]) -> dict[str, Any]:
@@ -37,5 +44,5 @@ def survey(split: Split, tasks: Sequence[Task]) -> dict[str, Any]:
         "not_split": tables_not_split(split),
         "columns": [asdict(column) for column in data.columns],
         "encodings": data.encodings,
-        "notes": [*reading_notes(data), *notes],
+        "notes": [*reading_notes(split), *notes],
     }

@@ -52,14 +52,18 @@ def already_trained(split: Split, source: Run | None) -> np.ndarray:
     if source is None:
         return np.zeros(len(split.part), dtype=bool)
     rows, trained = _keys(split.data), source.contents.tables["trained"]
-    # Where users return to items, a later event on a known pair is new, if it can be told apart.
-    timed = split.repeats and rows["when"].notna().all() and trained["when"].notna().all()
-    key = ["user", "item", "when"] if timed else ["user", "item"]
+    # Where users return to items, another event on a known pair is new, if it can be told apart.
+    comparable = [c for c in rows.columns[2:] if c in trained and trained[c].notna().all()]
+    key = ["user", "item", *(comparable if split.repeats else [])]
     known = pd.MultiIndex.from_frame(rows[key]).isin(pd.MultiIndex.from_frame(trained[key]))
     return known & ~split.rows(Part.TRAIN)
 
 
 def _keys(data: Dataset) -> pd.DataFrame:
+    """Each row's pair, and what tells it from the pair's other rows."""
     events = data.interactions
-    when = as_numbers(events["timestamp"]) if "timestamp" in events else np.nan
-    return events[["user", "item"]].assign(when=when)
+    pairs = events[["user", "item"]]
+    for name in ("timestamp", "position"):
+        if name in events:
+            return pairs.assign(**{name: as_numbers(events[name])})
+    return pairs.assign(occurrence=pairs.groupby([data.user_num, data.item_num]).cumcount())

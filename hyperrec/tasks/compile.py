@@ -1,7 +1,9 @@
 """Running tasks, checking what they return, and numbering it."""
 
 import json
+import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from hyperrec.data import Folds, Split, Train, Vocabulary
-from hyperrec.data.vocabulary import as_text
+from hyperrec.data.vocabulary import as_text, holds_collections
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.tasks.base import FunctionTask, Task
 from hyperrec.tasks.tables import MembershipTable, Relation
@@ -114,9 +116,10 @@ def _compile(task: Task, split: Split, folds: Folds | None, notes: list[str]) ->
 
 def _run(task: Task, train: Train) -> tuple[Any, pd.DataFrame]:
     try:
-        # Through JSON now, so that the task meets what a saved run would give it.
-        fitted = json.loads(json.dumps(task.fit(train)))
-        frame = task.apply(train, fitted)
+        with redirect_stdout(sys.stderr):  # a task's print() must not spoil `--json`
+            fitted = task.fit(train)
+            frame = task.apply(train, fitted)
+        fitted = json.loads(json.dumps(fitted, default=_as_json))
     except Exception as error:
         code = getattr(
             task.function if isinstance(task, FunctionTask) else task.apply, "__code__", None
@@ -130,12 +133,16 @@ def _run(task: Task, train: Train) -> tuple[Any, pd.DataFrame]:
         raise HyperrecError(f"{wanted}, not {type(frame).__name__}")
     if [list(frame.columns).count(name) for name in (task.node, "hyperedge")] != [1, 1]:
         raise HyperrecError(f"{wanted}; it returned {listing(frame.columns)}")
-    for name in (task.node, "hyperedge"):
-        if frame[name].dtype == object and any(
-            isinstance(c, list | set | dict | np.ndarray) for c in frame[name]
-        ):
+    for name, values in frame.filter([task.node, "hyperedge", "role"]).items():
+        if holds_collections(values):
             raise HyperrecError(f"task {task.name}: {name!r} holds lists; use .explode({name!r})")
     return fitted, frame.dropna(subset=[task.node, "hyperedge"])
+
+
+def _as_json(value: object) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    raise TypeError(f"fit() returned a {type(value).__name__}, which cannot be saved as JSON")
 
 
 def _number(

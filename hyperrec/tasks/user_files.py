@@ -1,7 +1,9 @@
 """Tasks from a Python file that the user names."""
 
 import runpy
+import sys
 import traceback
+from contextlib import redirect_stdout
 from pathlib import Path
 
 from hyperrec.errors import HyperrecError
@@ -12,10 +14,14 @@ def load_tasks(path: Path) -> list[Task]:
     """Run the file, and return every task that it defines at its top level."""
     if not path.is_file():
         raise HyperrecError(f"the task file {path} does not exist")
+    sys.path.append(str(path.parent))  # as for a script, modules beside it can be imported
     try:
-        names = runpy.run_path(str(path), run_name=f"hyperrec_task_{path.stem}")
+        with redirect_stdout(sys.stderr):
+            names = runpy.run_path(str(path), run_name=f"hyperrec_task_{path.stem}")
     except Exception as error:
         raise HyperrecError(f"{path}: {describe_failure(error, str(path))}") from error
+    finally:
+        sys.path.remove(str(path.parent))
     tasks = {id(value): value for value in names.values() if isinstance(value, Task)}
     if not tasks:
         raise HyperrecError(f'{path} defines no task; put @hr.task(node="item") above a function')

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor
 
 from hyperrec.errors import HyperrecError
@@ -40,10 +40,7 @@ class Checkpoint:
         }
         state = {"position": json.dumps(asdict(position)), "identity": json.dumps(self.identity)}
         with atomic(self.path) as partial:
-            try:
-                save_file(tensors, partial, state)
-            except SafetensorError as error:
-                raise HyperrecError(f"cannot write {self.path}: {error}") from None
+            partial.write_bytes(save(tensors, state))  # `save_file` would ignore the umask
 
     def load(self) -> tuple[Position, dict[str, dict[str, Tensor]]] | None:
         if not self.path.exists():

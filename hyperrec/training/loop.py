@@ -26,9 +26,13 @@ def train(
     seed: int,
     checkpoint: Checkpoint | None = None,
     reporter: Reporter | None = None,
+    warm: bool = False,
 ) -> list[dict[str, Any]]:
-    """Train `model` in place, from the checkpoint if there is one. Returns a record an epoch."""
-    return _Training(model, seed, checkpoint, reporter or Reporter(verbose=False)).run(stages)
+    """Train `model` in place, from the checkpoint if there is one. Returns a record an epoch.
+
+    A stage must improve on the weights that it is handed, by an earlier stage or a `warm` start.
+    """
+    return _Training(model, seed, checkpoint, reporter or Reporter(verbose=False)).run(stages, warm)
 
 
 class _Training:
@@ -38,9 +42,9 @@ class _Training:
         self.model, self.seed, self.checkpoint, self.reporter = model, seed, checkpoint, reporter
         self.at, self.restored = (checkpoint and checkpoint.load()) or (Position(), {})
         self.best, self.start = self.restored.get("best", {}), self.restored.get("start", {})
-        self.next_checkpoint = 0.0
+        self.next_checkpoint, self.contest = 0.0, 0
 
-    def run(self, stages: Sequence[Stage]) -> list[dict[str, Any]]:
+    def run(self, stages: Sequence[Stage], warm: bool) -> list[dict[str, Any]]:
         if self.restored:
             self.model.load_state_dict(self.restored["model"])
             self.reporter.say(f"resuming {stages[self.at.stage].name} after epoch {self.at.epoch}")
@@ -48,7 +52,12 @@ class _Training:
             has_rival = any(stage.rival for stage in stages[self.at.stage + 1 :][:1])
             if has_rival and not self.start:
                 self.start = self._weights()
-            self._run_stage(stages[self.at.stage])
+            stage = stages[self.at.stage]
+            # Rivals share their random draws, so that each gives the result it would give alone.
+            self.contest = sum(not earlier.rival for earlier in stages[1 : self.at.stage + 1])
+            if self.at.epoch == 0 and not stage.rival and (warm or self.at.stage > 0):
+                self._validate(stage)
+            self._run_stage(stage)
             self.at.stage, self.at.epoch, self.restored = self.at.stage + 1, 0, {}
             if has_rival:
                 self.model.load_state_dict(self.start)
@@ -72,8 +81,6 @@ class _Training:
             parameter.requires_grad_(parameter in trained)
         for number, optimizer in enumerate(optimizers):
             _restore(optimizer, self.restored.get(f"optimizer{number}", {}))
-        if self.at.epoch == 0 and self.at.stage > 0 and not stage.rival:
-            self._validate(stage)  # a later stage must improve on what it was handed
 
         with self.reporter.bar(stage.name, stage.epochs, self.at.epoch) as show:
             while self.at.epoch < stage.epochs and not self._stalled(stage):
@@ -122,7 +129,7 @@ class _Training:
 
     def _generator(self, step: int) -> np.random.Generator:
         """Randomness for one step, torch's included, from the seed and the position alone."""
-        rng = np.random.default_rng([self.seed, self.at.stage, self.at.epoch, step])
+        rng = np.random.default_rng([self.seed, self.contest, self.at.epoch, step])
         torch.manual_seed(int(rng.integers(2**63)))
         return rng
 

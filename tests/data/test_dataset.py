@@ -1,14 +1,18 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from helpers import events
 
 import hyperrec as hr
+from hyperrec.data import make_split
+from hyperrec.tasks import compile_tasks
 
 
 def described(values, name="x", **options):
     ids = [f"i{n}" for n in range(len(values))]
     data = hr.Dataset(events("u i0"), items=pd.DataFrame({"item": ids, name: values}), **options)
+    compile_tasks(hr.default_tasks(data), make_split(data))
     return data.items[name].tolist(), data.columns[0]
 
 
@@ -20,6 +24,9 @@ def described(values, name="x", **options):
         ([True, False, True], "category"),
         (["a|b", "b", "a|c"], "list"),
         ([["a", "b"], ["b"], None], "list"),
+        (pd.array([["a", "b"], ["b"]], pd.ArrowDtype(pa.list_(pa.string()))), "list"),
+        (pd.Categorical([1, 2, 1]), "category"),
+        (["2020-01-01"] * 9 + ["9999-12-31", "0000-00-00"], "number"),
         (["1.5", "2", "n/a"], "number"),
         (["2020-01-01", "2021-05-01", None], "number"),
         (["15/01/2020", "01/05/2021"], "number"),
@@ -39,6 +46,8 @@ def test_kinds_of_column(values, kind):
         (["http://x/1", "http://x/1", "https://x/2"], "x", "URLs"),
         (["a1", "b2", "c3"], "x", "no two nodes"),
         ([{"a": 1}, {"a": 2}], "x", "nested"),
+        ([[0.1, 0.2], [0.3, 0.2]], "x", "vectors"),
+        (["a", "a", "b"], "split", "never a task"),
         (["a", "a", "b"], "label", "never a task"),
     ],
 )
@@ -74,6 +83,7 @@ def times(values, **options):
         ["01/02/2024", "13/02/2024"],
         ["2/1/2024 12:00 AM", "2/13/2024 12:00 AM"],
         ["1 Feb 2024", "13 Feb 2024"],
+        ["2024-02-01 00:00:00 UTC", "2024-02-13 00:00:00 UTC"],
         [20240201, 20240213],
         [1706745600, 1707782400],
         ["1706745600000", "1707782400000"],

@@ -24,6 +24,8 @@ def rows(data):
         ("a.csv", CLEAN.replace("\n", "\r\n").encode("cp1252")),
         ("a.tsv", CLEAN.replace(",", "\t").encode()),
         ("a.txt", CLEAN.replace(",", "\t").encode()),
+        ("train.txt", CLEAN.replace(",", " ").encode()),
+        ("a.csv", f"Product:,All\n{CLEAN}user,item,rating\n".encode()),
         ("a.dat", CLEAN.replace(",", "::").encode()),
         ("a.csv", CLEAN.replace(",", ";").replace(".", ",").encode()),
         ("a.csv", f"Orders, May\n\n{CLEAN}\n  \n,,\n".encode()),
@@ -79,6 +81,13 @@ def test_long_integer_ids_stay_exact_beside_a_gap(tmp_path):
         ("a.csv.gz", b"user,item\n", "gzip"),
         ("a.parquet", b"user,item\n", "not valid Parquet"),
         ("a.jsonl", b'{"user": 1, "item": 2}\n{"user"', "line 2"),
+        ("a.csv", b"user,user_id,item\nJo,1,3\n", "choose with --user"),
+        ("a.csv", b"user,item,date,time\n1,2,2024-01-01,300\n", "choose with --time"),
+        ("a.csv", b"user,item,Date\n1,2,23-12-28\n", "column 'Date'.*--date-format"),
+        ("a.tsv", b'user\titem\treview\n1\t2\t"a\n3\t4\t15"\n', "quotes = false"),
+        ("a.jsonl", b'{"user": 1, "item": [2, 3]}', "holds lists"),
+        ("ratings.txt", b"1 10 5\n", "no header"),
+        ("train.txt", b"1 10 5\n1 11 4\n", "looks like columns"),
         ("a.xlsx", b"PK", "the formats are"),
     ],
     ids=lambda value: str(value)[:30],
@@ -87,6 +96,33 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, name, raw, cause):
     (tmp_path / name).write_bytes(raw)
     with pytest.raises(hr.HyperrecError, match=cause):
         hr.load(tmp_path / name)
+
+
+def test_an_orders_export_with_its_own_meanings(tmp_path):
+    (tmp_path / "interactions.tsv").write_text(
+        'user\titem\tDate\tTime\tweight\tref\nu\t"b\t13/01/2024\t10:00\t2 kg\t7\n'
+        'u\ta"\t13/01/2024\t09:30\t1 kg\t8\n'
+    )
+    data = hr.load(tmp_path, weight="", basket="ref", quotes=False)
+    assert rows(data)[1] == ("u", 'a"', pd.Timestamp("2024-01-13 09:30"), "1 kg", "8")
+    assert list(data.interactions.columns[2:]) == ["timestamp", "weight (original)", "basket"]
+
+
+def test_files_for_each_part_may_differ_in_format_and_spelling(tmp_path):
+    (tmp_path / "train.csv").write_text("userId,item\nu,a\n")
+    (tmp_path / "validation.jsonl").write_text(
+        '{"user": "u", "asin": "b", "review": "cut \\ud83d"}'
+    )
+    pd.DataFrame({"user": [b"u"], "item": [b"\xff\x01"], "n": 2}).to_parquet(
+        tmp_path / "test.parquet"
+    )
+    found = hr.load(tmp_path).interactions
+    assert found[["item", "split"]].to_numpy().tolist() == [
+        ["a", "train"],
+        ["b", "valid"],
+        ["ff01", "test"],
+    ]
+    assert found["review"][1] == "cut ?"
 
 
 def test_recbole_files(tmp_path):

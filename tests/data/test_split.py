@@ -57,6 +57,27 @@ def test_a_basket_is_held_out_whole():
     assert parts(split)["test"] == ["a 3", "a 4", "a 5", "a 6", "a 7"]
 
 
+@pytest.mark.parametrize("method", ["last", "time:4"])
+def test_an_item_bought_again_does_not_drag_its_old_basket_along(method):
+    rows = "u a 1 1; u b 1 1; u c 2 2; u d 3 3; u e 4 4; u a 4 4"
+    split = split_of(rows, "user item basket timestamp", method, repeats=False)
+    assert parts(split) == {
+        "train": ["u b", "u c"],
+        "valid": ["u d"],
+        "test": ["u a", "u e", "u a"],
+    }
+
+
+@pytest.mark.parametrize("buy", ["Purchase", "kauf"])
+def test_a_buy_keeps_its_cart_though_most_carts_are_abandoned(buy):
+    abandoned = [f"{user} tea view; {user} tea cart" for user in "bcdef"]
+    split = split_of(
+        ";".join([f"a tea view; a tea cart; a tea {buy}"] * 5 + abandoned), "user item event"
+    )
+    assert split.repeats
+    assert list(split.part[:15]) == [0] * 9 + [1] * 3 + [2] * 3
+
+
 def test_common_repeats_are_split_apart_but_a_buy_keeps_its_cart():
     split = split_of(";".join(["a milk cart; a milk buy"] * 6), "user item event")
     assert split.repeats
@@ -93,8 +114,9 @@ def test_no_pair_or_basket_straddles_two_parts(rows, method):
     frame = pd.DataFrame(rows, columns=["user", "item", "basket"]).assign(position=range(len(rows)))
     split = make_split(hr.Dataset(frame, repeats=False), method)
     found = split.data.interactions.assign(part=split.part)
-    for key in ("item", "basket"):
-        assert found.groupby(["user", key])["part"].nunique().max() == 1
+    assert found.groupby(["user", "item"])["part"].nunique().max() == 1
+    bought_last = found.drop_duplicates(["user", "item"], keep="last")
+    assert bought_last.groupby(["user", "basket"])["part"].nunique().max() == 1
     assert found.groupby("user")["part"].min().max() == Part.TRAIN
 
 

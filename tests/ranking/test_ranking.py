@@ -26,7 +26,9 @@ def queries(seen, wanted=None):
 
 
 def scored(scores):
-    return Vectors({"item": np.eye(scores.shape[1], dtype="f4")}, {"q": scores.astype("f4")}, None)
+    return Vectors(
+        {"item": np.eye(scores.shape[1], dtype="f4")}, {}, {"q": scores.astype("f4")}, {}
+    )
 
 
 @pytest.mark.parametrize("k", [1, 5, 20])

@@ -6,6 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from hyperrec.data.options import DataOptions
 from hyperrec.data.readers import adjacency, delimited, jsonl, recbole
 from hyperrec.data.readers.text import read_bytes, read_text
 from hyperrec.data.table import Table
@@ -22,22 +23,24 @@ def stem_and_format(path: Path) -> tuple[str, str]:
     return plain.stem, plain.suffix[1:].lower()
 
 
-def read_table(path: Path, ids: Set[str], encoding: str | None) -> Table:
+def read_table(path: Path, ids: Set[str], options: DataOptions) -> Table:
     """Read any supported file. `ids` holds the squashed column names that mark a header."""
     stem, form = stem_and_format(path)
     if form not in FORMATS:
         raise HyperrecError(f"{path.name}: the formats are {', '.join(FORMATS)}, gzipped or not")
     if form == "parquet":
         return _read_parquet(path)
-    text, encoding = read_text(path, encoding)
+    text, encoding = read_text(path, options.encoding)
     if form in _JSON_LINES:
         table = jsonl.read(text, path.name, ids)
     elif form in _RECBOLE:
-        table = recbole.read(text, path.name, ids)
-    elif form == "txt" and not delimited.starts_with_header(text, ids):
-        table = adjacency.read(text, path.name, stem)
+        table = recbole.read(text, path.name, ids, options.quotes)
+    elif (
+        form == "txt" and (layout := adjacency.layout(stem)) and not delimited.has_header(text, ids)
+    ):
+        table = adjacency.read(text, path.name, *layout)
     else:
-        table = delimited.read(text, path.name, ids)
+        table = delimited.read(text, path.name, ids, options.quotes)
     table.encoding = encoding
     return table
 

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from hyperrec.data.names import PART_NAMES
 from hyperrec.data.table import NotATable, Table
 
 
@@ -9,7 +10,7 @@ def layout(stem: str) -> tuple[str, str] | None:
     """What a line holds, by the file's name: the node type, and what follows the first ID."""
     name = stem.lower()
     prefix, _, rest = name.partition("_")
-    if name in ("interactions", "train", "valid", "test"):
+    if name in ("interactions", *PART_NAMES):
         return "user", "items"
     if "together" in name or "friend" in name:
         return ("user" if prefix == "user" or "friend" in name else "item"), "members"
@@ -18,8 +19,7 @@ def layout(stem: str) -> tuple[str, str] | None:
     return (prefix, "values") if describes and rest else None
 
 
-def read(text: str, source: str, stem: str) -> Table:
-    node, rest = layout(stem) or ("user", "items")
+def read(text: str, source: str, node: str, rest: str) -> Table:
     lines = [line.split() for line in text.split("\n")]
     for number, line in enumerate(lines, 1):
         if len(line) == 1 and ("," in line[0] or "::" in line[0]):
@@ -28,11 +28,15 @@ def read(text: str, source: str, stem: str) -> Table:
             )
     tokens = pd.Series(lines, index=range(1, len(lines) + 1), dtype=object).explode().dropna()
     tokens = tokens.astype("str")
+    heads = tokens[~tokens.index.duplicated()]
+    widths = {len(line) for line in lines if line}
+    if rest != "members" and len(widths) == 1 and max(widths) > 2 and not heads.is_unique:
+        raise NotATable(f"{source} looks like columns, not an adjacency list; give it a header")
     if rest == "members":
         columns = {node: tokens.array, "hyperedge": tokens.index.astype("str")}
     else:
         following = tokens.index.duplicated()
-        heads = tokens[~following].reindex(tokens.index[following])
+        heads = heads.reindex(tokens.index[following])
         columns = {
             node: heads.array,
             "item" if rest == "items" else "hyperedge": tokens[following].array,

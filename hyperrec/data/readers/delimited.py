@@ -15,11 +15,12 @@ from hyperrec.errors import HyperrecError
 _SEPARATORS = (",", "\t", ";", "::", "|")
 _HEADER_WITHIN = 30
 """Lines of titles and comments that may stand above the header."""
+_NO_QUOTES = "if quotes are ordinary text in this file, set quotes = false in dataset.toml"
 MAX_ROW_BYTES = 2_000_000
 
 
-def read(text: str, source: str, ids: Set[str]) -> Table:
-    lines = text.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]
+def read(text: str, source: str, ids: Set[str], quotes: bool) -> Table:
+    lines = _top_lines(text)
     header = _find_header(lines, ids)
     if header is None:
         first = next((line for line in lines if line.strip()), None)
@@ -32,15 +33,35 @@ def read(text: str, source: str, ids: Set[str]) -> Table:
     body = text[sum(len(line) + 1 for line in lines[: number + 1]) :]
     if "\n " in body:
         body = re.sub(r"(?m)^ +$", "", body)
-    frame = _parse(body, separator, len(names), source, lines_above=number + 1)
+    frame = _parse(body, separator, len(names), quotes, source, lines_above=number + 1)
+    if separator == "\t":
+        _refuse_swallowed_rows(frame, source)
     frame = frame.apply(lambda cells: cells.str.strip().replace("", None)) if len(frame) else frame
     frame = frame.dropna(how="all").set_axis(names, axis="columns")
+    named = frame.loc[:, frame.columns != ""]
+    if named.shape[1] > 1:  # files that were joined end to end repeat their header
+        frame = frame[(named != named.columns.to_numpy()).any(axis="columns")]
     # A column with no name is a saved row index, or comes from a trailing separator.
     return Table(frame.loc[:, frame.columns != ""], source, untyped=True)
 
 
-def starts_with_header(text: str, ids: Set[str]) -> bool:
-    return _find_header([text.partition("\n")[0]], ids) is not None
+def has_header(text: str, ids: Set[str]) -> bool:
+    return _find_header(_top_lines(text), ids) is not None
+
+
+def _top_lines(text: str) -> list[str]:
+    return text.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]
+
+
+def _refuse_swallowed_rows(frame: pd.DataFrame, source: str) -> None:
+    """Tab-separated files often have no quoting, and then two stray quotes enclose whole rows."""
+    row = r"\n(?:[^\t\n]*\t){%d}" % (frame.shape[1] - 1)  # noqa: UP031
+    for _, cells in frame.items():
+        if frame.shape[1] > 1 and (swallowing := cells.str.contains(row).fillna(False)).any():
+            raise HyperrecError(
+                f"{source}: the quote before {cells[swallowing].iloc[0][:30]!r} encloses "
+                f"whole rows; {_NO_QUOTES}"
+            )
 
 
 def _find_header(lines: list[str], ids: Set[str]) -> tuple[int, str, list[str]] | None:
@@ -50,8 +71,10 @@ def _find_header(lines: list[str], ids: Set[str]) -> tuple[int, str, list[str]] 
         separator, names = max(
             ((s, _cells(line[:100_000], s)) for s in _SEPARATORS), key=lambda found: len(found[1])
         )
-        # RecBole writes `name:type`.
-        if not any(squash(name.partition(":")[0]) in ids for name in names):
+        if len(names) == 1 and sum(squash(word) in ids for word in line.split()) > 1:
+            separator, names = " ", line.split()
+        # RecBole writes `name:type`. A name that ends in a colon is a caption above the table.
+        if not any(squash(n.partition(":")[0]) in ids and n[-1] != ":" for n in names):
             continue
         if sum(name != "" for name in names) > 1:
             return number, separator, names
@@ -66,7 +89,9 @@ def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in next(rows, [])]
 
 
-def _parse(body: str, separator: str, width: int, source: str, lines_above: int) -> pd.DataFrame:
+def _parse(
+    body: str, separator: str, width: int, quotes: bool, source: str, lines_above: int
+) -> pd.DataFrame:
     import duckdb
 
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
@@ -80,8 +105,8 @@ def _parse(body: str, separator: str, width: int, source: str, lines_above: int)
                 auto_detect=False,
                 header=False,
                 sep=separator,
-                quotechar='"',
-                escapechar='"',
+                quotechar='"' * quotes,
+                escapechar='"' * quotes,
                 columns={f"c{number}": "VARCHAR" for number in range(width)},
                 strict_mode=True,
                 max_line_size=MAX_ROW_BYTES,
@@ -98,7 +123,7 @@ def _explain(message: str, source: str, lines_above: int) -> str:
         more = "more" if int(counts[2]) > int(counts[1]) else "fewer"
         return f"{place}: it has {more} cells than the {counts[1]} of the header"
     if "unterminated quote" in message:
-        return f"{place}: a quote is not closed, or text follows a closing quote"
+        return f"{place}: a quote is not closed, or text follows a closing quote; {_NO_QUOTES}"
     if "Maximum line size" in message:
         return f"{place}: a row may hold at most {MAX_ROW_BYTES:,} bytes"
     return f"{place}: {message.splitlines()[0]}"

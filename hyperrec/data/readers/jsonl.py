@@ -24,6 +24,8 @@ def read(text: str, source: str, ids: Set[str]) -> Table:
             raise fault(
                 f"{source}, line {number}: JSON Lines has one whole JSON object on each line"
             )
+        if "\\ud" in line or "\\uD" in line:  # half an emoji, where a text was cut short
+            record = json.loads(json.dumps(record, ensure_ascii=False).encode(errors="replace"))
         records.append(record)
     # Objects keep long integer IDs exact beside gaps.
     frame = pd.DataFrame(records, dtype=object)

@@ -12,8 +12,8 @@ from hyperrec.data.table import Table
 _KINDS: dict[str, Kind] = {"float": "number", "float_seq": "ignore"}
 
 
-def read(text: str, source: str, ids: Set[str]) -> Table:
-    table = delimited.read(text, source, ids)
+def read(text: str, source: str, ids: Set[str], quotes: bool) -> Table:
+    table = delimited.read(text, source, ids, quotes)
     fields = [field.partition(":") for field in table.frame.columns]
     table.frame.columns = [name for name, _, _ in fields]
     for name, _, declared in fields:

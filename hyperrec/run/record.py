@@ -1,0 +1,115 @@
+"""What a run's manifest says of it: notes, metrics, tasks, and what `resume` compares."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+import torch
+from pandas.util import hash_pandas_object
+
+from hyperrec import __version__
+from hyperrec.data import Histories, Split
+from hyperrec.errors import HyperrecError
+from hyperrec.ranking.evaluation import evaluate
+from hyperrec.ranking.outputs import Outputs, Vectors
+from hyperrec.recipes import Recipe
+from hyperrec.run.run import DEFAULT_KS
+from hyperrec.settings import flatten
+from hyperrec.tasks import CompiledTask
+
+
+def notes_on_scoring(
+    split: Split, histories: dict[str, Histories], unscored: np.ndarray
+) -> list[str]:
+    notes, test = [], histories["test"]
+    if unscored.any():
+        notes.append(
+            f"{unscored.sum():,} held-out rows are not scored: the warm start trained on them"
+        )
+    if not len(histories["valid"]):
+        notes.append("there are no validation rows, so each stage runs a fixed number of epochs")
+    if not split.repeats and (masked := test.targets.multiply(test.seen).nnz):
+        notes.append(
+            f"{masked:,} test pairs ask for an item that the user has; they count as misses"
+        )
+    return notes
+
+
+def check_outputs(outputs: Outputs) -> list[str]:
+    """Refuse vectors that cannot be scored, and note the ones that say nothing."""
+    if not isinstance(outputs, Vectors):
+        return []
+    # Any more, and a dot product could overflow. NaN fails the comparison too.
+    if not all(
+        np.abs(x).max(initial=0) < 1e15 for x in [*outputs.nodes.values(), *outputs.users.values()]
+    ):
+        raise HyperrecError(
+            "training diverged, and its vectors are unusable; lower the learning rate"
+        )
+    notes = [
+        f"{mask.sum():,} {node}s have no interaction or task to place them, and share one vector"
+        for node, mask in outputs.unplaced.items()
+        if mask.any()
+    ]
+    if count := outputs.fallback["known"].sum():
+        notes.append(
+            f"{count:,} users have no history or task that places them, and get the fallback"
+        )
+    return notes
+
+
+def metrics(
+    outputs: Outputs, histories: dict[str, Histories], split: Split, device: torch.device
+) -> dict[str, Any]:
+    rules: dict[str, Any] = {"mask_seen": not split.repeats, "scenarios": split.data.scenarios}
+    return {
+        part: evaluate(outputs, part, histories[part], DEFAULT_KS, device=device, **rules)
+        for part in ("valid", "test")
+        if len(histories[part])
+    }
+
+
+def task(compiled: CompiledTask) -> dict[str, Any]:
+    summary, task = compiled.summary(), compiled.task
+    built_in = type(task).__module__.startswith("hyperrec.") and summary["kind"] != "custom"
+    settings = (
+        {field.name: getattr(task, field.name) for field in fields(task)} if built_in else None
+    )
+    return summary | {
+        "pretrain": task.pretrain,
+        "settings": settings,
+        "fitted": compiled.fitted,
+    }
+
+
+def identity(
+    recipe: Recipe,
+    seed: int,
+    split: Split,
+    compiled: list[CompiledTask],
+    start: Mapping[str, torch.Tensor],
+) -> dict[str, str]:
+    """Everything that the result depends on, for `resume` to compare."""
+
+    def digest(*arrays: np.ndarray | None) -> str:
+        summed = hashlib.sha256()
+        for array in arrays:
+            summed.update(b"" if array is None else np.ascontiguousarray(array).data)
+        return summed.hexdigest()[:16]
+
+    data = split.data
+    ids = [np.frombuffer("\n".join(v.ids).encode(), np.uint8) for v in data.vocabularies.values()]
+    scenarios = hash_pandas_object(data.interactions.filter(["user", "scenario"])).to_numpy()
+    members = [array for c in compiled for array in vars(c.whole).values()]
+    return {
+        "the version of hyperrec": __version__,
+        "the recipe": recipe.name,
+        **{key: str(value) for key, value in flatten(recipe.model_dump()).items()},
+        "the seed": str(seed),
+        "the data": digest(data.user_num, data.item_num, *ids, scenarios),
+        "the split": f"{split.seed} {split.repeats} {digest(split.part)}",
+        "the tasks": f"{[(c.task.name, c.task.pretrain) for c in compiled]} {digest(*members)}",
+        "the warm start": digest(*(tensor.cpu().numpy() for tensor in start.values())),
+    }
