@@ -55,6 +55,18 @@ def test_the_main_job(cli, shop_folder, shop):
     assert len(pd.read_parquet("out/item.parquet")["vector"][0]) == 8
 
 
+def test_a_task_may_print_and_import_a_neighbour(cli, shop_folder):
+    Path("mine").mkdir()
+    Path("mine/neighbour.py").write_text("NAME = 'all'")
+    Path("mine/t.py").write_text(
+        "import hyperrec as hr, neighbour\nprint('loading')\n@hr.task('item')\ndef t(train):\n"
+        "    print('running')\n    return train.items.assign(hyperedge=neighbour.NAME)"
+    )
+    _, out, said = cli("inspect", shop_folder, "--json", "--task", "mine/t.py")
+    assert json.loads(out)["tasks"][-1]["memberships"] == 100
+    assert said == "loading\nrunning\n"
+
+
 def test_csv_holds_ids_verbatim_unless_a_spreadsheet_would_run_them(cli):
     plain, formulas = (
         [*AWKWARD_IDS, "-a9x", "@ann", 'say "hi"', "a\nb"],
@@ -108,6 +120,9 @@ def test_csv_holds_ids_verbatim_unless_a_spreadsheet_would_run_them(cli):
         ("recommend run nobody", "no user 'nobody'"),
         ("recommend run --out run", "is a folder"),
         ("recommend run --out a.csv/top.csv", "a.csv"),
+        ("recommend run --out run/nodes.parquet", "part of a saved run"),
+        ("recommend run --out top.csv.gz", ".csv or a .parquet"),
+        ("train a.csv --out new --set model.dim=100000000000000", "out of memory"),
         ("export run --out new", "no embeddings"),
         ("frobnicate", "frobnicate"),
     ],

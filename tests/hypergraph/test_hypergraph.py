@@ -91,6 +91,7 @@ def test_a_huge_hyperedge_takes_memory_linear_in_its_members():
         {"node": [-1, 0]},
         {"hyperedge": [0]},
         {"weight": [1]},
+        {"weight": [1, -1]},
         {"role": ["up", "up"]},
     ],
 )

@@ -146,8 +146,9 @@ def test_a_user_with_no_history_gets_a_labelled_fallback(recipe):
 def test_items_with_the_same_attributes_get_distinct_vectors(recipe):
     frame, items = checkerboard(users=600, items=2000, each=6)
     run = quick_fit(hr.Dataset(frame, items), recipe, split="none")
-    # Propagation cannot tell apart two items that have exactly the same users.
-    distinct = frame.groupby("item")["user"].agg(frozenset).drop_duplicates().index
+    users = frame.groupby("item")["user"].agg(frozenset)
+    # UPRTH has no residual, so it cannot tell apart two items that have exactly the same users.
+    distinct = (users.drop_duplicates() if recipe == "uprth" else users).index
     assert len(distinct) > 1000
     assert not run.embeddings("item").loc[distinct].duplicated().any()
 

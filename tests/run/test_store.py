@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -18,6 +19,7 @@ def test_a_saved_run_is_the_same_run(shop, recipe, tmp_path):
     run = quick_fit(shop, recipe, out=tmp_path)
     opened = hr.load_run(tmp_path)
     assert {path.suffix for path in tmp_path.iterdir()} == {".json", ".parquet", ".safetensors"}
+    assert len({path.stat().st_mode for path in tmp_path.iterdir()}) == 1
     pd.testing.assert_frame_equal(opened.recommend(), run.recommend())
     assert opened.evaluate() == run.evaluate()
     assert opened.evaluate([20, 10]) == run.evaluate()  # computed anew from the stored vectors
@@ -100,7 +102,10 @@ def test_a_folder_of_other_files_or_another_writer_is_refused(board, tmp_path):
         pytest.raises(hr.HyperrecError, match="another process"),
     ):
         run.save(tmp_path / "busy")
-    (tmp_path / "events.parquet").write_text("mine")
+    for name in ("events.parquet", "run.json", "item.parquet"):
+        (tmp_path / name).write_text("mine")
+    with pytest.raises(hr.HyperrecError, match="not an earlier export"):
+        quick_fit(board).export(tmp_path)
     with pytest.raises(hr.HyperrecError, match="other files"):
         run.save(tmp_path, overwrite=True)
 
@@ -115,6 +120,21 @@ def test_a_failed_save_leaves_the_old_run_whole(board, tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         quick_fit(board, "itemknn", out=tmp_path, overwrite=True)
     assert hr.load_run(tmp_path).recommend().equals(before)
+
+
+def test_a_save_cut_short_while_moving_files_is_finished_on_opening(board, tmp_path, monkeypatch):
+    quick_fit(board, "popular", out=tmp_path)
+    new, replace = quick_fit(board, "itemknn"), Path.replace
+
+    def stop_halfway(path, target):
+        if target == tmp_path / "outputs.safetensors":
+            raise KeyboardInterrupt
+        return replace(path, target)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, "replace", stop_halfway)
+        new.save(tmp_path, overwrite=True)
+    assert hr.load_run(tmp_path).recommend().equals(new.recommend())
 
 
 def test_a_damaged_or_newer_run_gets_a_clear_message(board, tmp_path):

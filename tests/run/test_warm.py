@@ -44,3 +44,28 @@ def test_rows_that_a_warm_start_trained_on_are_never_scored(board):
 def test_a_warm_start_that_cannot_fit_is_refused(board, source, recipe, settings, cause):
     with pytest.raises(hr.HyperrecError, match=cause):
         quick_fit(board, recipe, settings, warm_start=quick_fit(board, source))
+
+
+@pytest.mark.parametrize("columns", [["position"], []])
+def test_with_repeats_only_the_trained_events_go_unscored(columns):
+    frame = checkerboard(each=2)[0]
+    data = hr.Dataset(
+        pd.concat([frame] * 4).assign(position=range(480))[["user", "item", *columns]]
+    )
+    run = quick_fit(data, "lightgcn", warm_start=quick_fit(data))
+    assert run.evaluate()["test"]["queries"] == 60
+    assert quick_fit(data, "lightgcn", warm_start=quick_fit(data, split="none")).evaluate() == {}
+
+
+def test_a_warm_start_never_ends_worse_than_it_began(board):
+    source = quick_fit(board, "lightgcn")
+    run = quick_fit(board, "lightgcn", {"train.l2": 1e6, "train.lr": 1e4}, warm_start=source)
+    assert run.embeddings().equals(source.embeddings())
+
+
+def test_pretraining_alone_hands_over_its_tables(board):
+    source = quick_fit(board, settings={"pretrain.only": True})
+    assert {record["stage"] for record in source.manifest["log"]} == {"pretrain"}
+    weights = quick_fit(board, "lightgcn", STILL, warm_start=source).contents.arrays["weights"]
+    for name, table in weights.items():
+        np.testing.assert_allclose(table, source.contents.arrays["weights"][name], atol=1e-8)
