@@ -56,7 +56,8 @@ def clean_interactions(table: Table, options: DataOptions, notes: list[str]) -> 
             )
     if "split" in frame:
         given = as_text(frame["split"]).fillna("")
-        frame["split"] = given.str.strip().str.lower().map(PART_NAMES)
+        parts = {name: PART_NAMES.get(name.strip().lower()) for name in given.unique()}
+        frame["split"] = given.astype("category").map(parts).astype("str")
         if frame["split"].isna().any():
             odd = given[frame["split"].isna()].iloc[0]
             raise HyperrecError(f"{table.where('split')}: {odd!r} is not train, valid or test")

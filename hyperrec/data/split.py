@@ -99,7 +99,8 @@ def _assign(data: Dataset, method: str, seed: int, unit: np.ndarray) -> np.ndarr
             raise HyperrecError("the split 'last' needs a timestamp or a position column")
         carve(Part.TEST)
     elif method == "given" and "split" in data.interactions:
-        part[:] = data.interactions["split"].map({p.name.lower(): int(p) for p in Part})
+        for given in Part:
+            part[data.interactions["split"] == given.name.lower()] = given
     elif name == "time":
         return _cut_at_time(data, argument, unit)
     elif name in ("cold-items", "cold-users"):

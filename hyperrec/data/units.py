@@ -51,7 +51,7 @@ def repeats_are_common(data: Dataset, rows: np.ndarray) -> bool:
     # A line that is merely duplicated, in one basket or at one time, is no return.
     occasion = group_numbers(pair, _occasions(data)[rows])
     closes = _closing_events(events, pair)
-    return 1 - len(np.unique(pair[closes])) / len(np.unique(occasion[closes])) >= COMMON_REPEATS
+    return 1 - len(pd.unique(pair[closes])) / len(pd.unique(occasion[closes])) >= COMMON_REPEATS
 
 
 def _closing_events(events: pd.DataFrame, pair: np.ndarray) -> np.ndarray:

@@ -14,8 +14,8 @@ NO_ITEM = -1
 _BLOCK = 32
 _SCORES_AT_ONCE = 2**22  # small enough to stay in the processor's cache
 
-Fill = Callable[[np.ndarray, Tensor], object]
-"""Writes the scores of some queries into a [queries, items] tensor."""
+Scorer = Callable[[np.ndarray], Tensor]
+"""From some queries to their scores, as [items, queries]: block maxima are fastest that way."""
 
 
 @torch.no_grad()
@@ -40,10 +40,9 @@ def top_k(
     k, width = min(k, count), -(-count // _BLOCK) * _BLOCK
     shuffled = np.random.default_rng(0).permutation(count)
     column_of = np.argsort(shuffled)
-    fill = _scorer(outputs, name, histories, shuffled, width, device)
+    score = _scorer(outputs, name, histories, shuffled, width, device)
 
-    batch_size = batch_size or max(_SCORES_AT_ONCE // width, 32)
-    buffer = torch.empty(min(batch_size, len(queries)), width, device=device)
+    batch_size = batch_size or max(_SCORES_AT_ONCE // width // 32, 1) * 32
     columns, values = np.empty((len(queries), k), np.int64), np.empty((len(queries), k), np.float32)
     seen = histories.seen[queries]
     seen_row = torch.as_tensor(
@@ -52,8 +51,7 @@ def top_k(
     seen_column = torch.as_tensor(column_of[seen.indices], device=device)
     for start in range(0, len(queries), batch_size):
         stop = min(start + batch_size, len(queries))
-        scores = buffer[: stop - start]
-        fill(queries[start:stop], scores)
+        scores = score(queries[start:stop]).T
         scores[:, count:] = -torch.inf
         if mask_seen:
             span = slice(seen.indptr[start], seen.indptr[stop])
@@ -74,35 +72,42 @@ def _scorer(
     order: np.ndarray,
     width: int,
     device: torch.device | str,
-) -> Fill:
+) -> Scorer:
     if isinstance(outputs, Vectors):
         users = outputs.users[name]
         items = torch.as_tensor(outputs.nodes["item"][order], device=device)
-        items = F.pad(items, (0, 0, 0, width - len(order))).T
-        return lambda rows, out: torch.mm(
-            torch.as_tensor(users[rows], device=device), items, out=out
-        )
+        items = F.pad(items, (0, 0, 0, width - len(order)))
+        return lambda rows: _products(items, torch.as_tensor(users[rows], device=device))
 
     prior = F.pad(torch.as_tensor(outputs.prior[order], device=device), (0, width - len(order)))
     similarity = outputs.similarity[:, order]
 
-    def fill(rows: np.ndarray, out: Tensor) -> None:
+    def score(rows: np.ndarray) -> Tensor:
         votes = (histories.seen[rows] @ similarity).tocoo()
-        row, column, value = (
-            torch.as_tensor(a, device=device) for a in (votes.row, votes.col, votes.data)
-        )
-        out.copy_(prior)[row, column] += value
+        query, item, vote = (torch.as_tensor(a, device=device) for a in (*votes.coords, votes.data))
+        scores = prior[:, None].expand(-1, len(rows)).clone(memory_format=torch.contiguous_format)
+        scores[item, query] += vote
+        return scores
 
-    return fill
+    return score
+
+
+def _products(items: Tensor, users: Tensor) -> Tensor:
+    """`items @ users.T`."""
+    if not items.is_cpu:
+        return items @ users.T
+    # As a 1×1 convolution it runs in oneDNN, where a matrix product would go to MKL, which is
+    # three times slower on AMD processors.
+    image = items[None, :, None].permute(0, 3, 1, 2)
+    return F.conv2d(image, users[..., None, None])[0, :, :, 0].T
 
 
 def _best_columns(scores: Tensor, k: int) -> Tensor:
     """The k best columns lie in the k blocks with the highest maxima, so only those are sorted."""
-    blocks = scores.view(len(scores), -1, _BLOCK)
-    best_blocks = _first_best(blocks.amax(2), min(k, blocks.shape[1])).sort().values
-    shortlist = blocks.gather(1, best_blocks[..., None].expand(-1, -1, _BLOCK)).flatten(1)
-    best = _first_best(shortlist, k)
-    return best_blocks.gather(1, best // _BLOCK) * _BLOCK + best % _BLOCK
+    maxima = scores.T.unflatten(0, (-1, _BLOCK)).amax(1).T.contiguous()
+    blocks = _first_best(maxima, min(k, maxima.shape[1])).sort().values
+    shortlist = (blocks[..., None] * _BLOCK + torch.arange(_BLOCK, device=blocks.device)).flatten(1)
+    return shortlist.gather(1, _first_best(scores.gather(1, shortlist), k))
 
 
 def _first_best(scores: Tensor, k: int) -> Tensor:
