@@ -12,7 +12,7 @@ from hyperrec.ranking.outputs import Outputs, Vectors
 
 NO_ITEM = -1
 _BLOCK = 32
-_SCORES_AT_ONCE = 2**22  # small enough to stay in the processor's cache
+_SCORES_AT_ONCE = 2**21  # small enough to stay in the cache, and for malloc to reuse
 
 Scorer = Callable[[np.ndarray], Tensor]
 """From some queries to their scores, as [items, queries]: block maxima are fastest that way."""
