@@ -33,8 +33,7 @@ def clean_interactions(table: Table, options: DataOptions, notes: list[str]) -> 
             raise HyperrecError(
                 f"{table.source} has no column {chosen!r}; it has {listing(table.frame.columns)}"
             )
-    if options.timestamp is None:
-        table.frame = with_clock_in_date(table.frame)
+    table.frame = with_clock_in_date(table.frame, options)
     frame = _renamed(table, INTERACTION_COLUMNS, options)
     for name in ("user", "item"):
         if name not in frame:

@@ -100,7 +100,7 @@ def _joined_parts(parts: dict[str, Table], options: DataOptions) -> Table:
     frames = []
     for part, table in parts.items():
         # Files may spell a column differently: each takes its standard name or the user's choice.
-        frame = table.frame if options.timestamp else with_clock_in_date(table.frame)
+        frame = with_clock_in_date(table.frame, options)
         names = standard_names(frame.columns, INTERACTION_COLUMNS, options, table.source)
         frame = frame.rename(columns={c: chosen_column(n, options) or n for c, n in names.items()})
         frames.append(frame if "split" in names.values() else frame.assign(split=part))

@@ -5,6 +5,7 @@ import pandas as pd
 
 from hyperrec.data.names import squash
 from hyperrec.data.numbers import require_numbers, without_blanks
+from hyperrec.data.options import DataOptions
 from hyperrec.errors import HyperrecError
 
 _NUMERIC_DATES = [
@@ -36,7 +37,9 @@ def parse_times(
     text = without_blanks(values).str.removesuffix(" UTC")
     present = text.dropna()
     if date_format is not None:
-        return _first_format_that_fits(text, [date_format, date_format.split(" %H")[0]], where)
+        # One option serves every table, and some of their dates have no time of day.
+        formats = dict.fromkeys([date_format, date_format.split(" %H")[0]])
+        return _first_format_that_fits(text, list(formats), where)
     if present.head(100).str.fullmatch(r"[+-]?\d+(?:[.,]\d+)?(?:[eE]\+?\d+)?").all():
         return _from_numbers(require_numbers(text, decimal, where))
     if present.head(1).str.match(ISO_DATE).all():
@@ -44,10 +47,10 @@ def parse_times(
     return _first_format_that_fits(text, _FORMATS, where)
 
 
-def with_clock_in_date(frame: pd.DataFrame) -> pd.DataFrame:
-    """Join a `date` column and a `time` column that holds the time of day."""
+def with_clock_in_date(frame: pd.DataFrame, options: DataOptions) -> pd.DataFrame:
+    """Join a `date` column and a time of day in `time`, unless the timestamp was chosen."""
     date, time = ([c for c in frame if squash(str(c)) == name] for name in ("date", "time"))
-    if len(date) != 1 or len(time) != 1:
+    if options.timestamp is not None or len(date) != 1 or len(time) != 1:
         return frame
     clock = frame[time[0]].astype("str")
     if not clock.dropna().str.match(r"\d\d?:\d\d").all():

@@ -1,1 +1,1 @@
-"""Scores, top-k lists and metrics. Only `top_k` imports torch, so that saved runs open quickly."""
+"""Scores, top-k lists and metrics. It re-exports nothing, so a run can open without torch."""

@@ -21,6 +21,7 @@ TABLES = ("nodes", "hyperedges", "events", "trained")
 _EVENT_COLUMNS = [c for c in INTERACTION_COLUMNS if c not in ("review", "label", "split")]
 MANIFEST = "run.json"
 FILES = (MANIFEST, *(f"{n}.safetensors" for n in ARRAYS), *(f"{n}.parquet" for n in TABLES))
+_CSR_PARTS = ("data", "indices", "indptr")
 _HISTORY_FIELDS = [f.name for f in fields(Histories) if f.name != "num_items"]
 
 
@@ -37,9 +38,7 @@ class Contents:
     def outputs(self) -> Outputs:
         arrays = self.arrays["outputs"]
         if "prior" in arrays:
-            parts = tuple(
-                _under("similarity", arrays)[name] for name in ("data", "indices", "indptr")
-            )
+            parts = tuple(arrays[f"similarity/{name}"] for name in _CSR_PARTS)
             return Counts(arrays["prior"], sparse.csr_array(parts, (len(arrays["prior"]),) * 2))
         return Vectors(*(_under(group.name, arrays) for group in fields(Vectors)))
 
@@ -87,9 +86,7 @@ def collect(
 
 def _output_arrays(outputs: Outputs) -> dict[str, np.ndarray]:
     if isinstance(outputs, Counts):
-        parts = {
-            f"similarity/{n}": getattr(outputs.similarity, n) for n in ("data", "indices", "indptr")
-        }
+        parts = {f"similarity/{n}": getattr(outputs.similarity, n) for n in _CSR_PARTS}
         return {"prior": outputs.prior, **parts}
     return {
         f"{g}/{key}": array for g, group in vars(outputs).items() for key, array in group.items()

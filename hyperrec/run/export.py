@@ -27,9 +27,8 @@ def write_vectors(ids: pd.Index, vectors: np.ndarray, folder: Path, node: str, f
     rows = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
     table = pa.table({"id": pa.array(ids).cast(pa.string()), "vector": rows})
     with atomic(path) as partial:
-        pq.write_table(
-            table, partial, use_dictionary=False, compression="none"
-        )  # floats barely shrink
+        # Floats barely shrink, so nothing is spent on trying.
+        pq.write_table(table, partial, use_dictionary=False, compression="none")
     return path
 
 

@@ -72,9 +72,8 @@ def fit(
         if folder is not None:
             stack.enter_context(store.claim(folder, may_hold_a_run=resume or overwrite))
         # Seeding must not disturb the caller's own random numbers.
-        stack.enter_context(
-            torch.random.fork_rng(range(torch.cuda.device_count() * (where.type == "cuda")))
-        )
+        gpus = range(torch.cuda.device_count()) if where.type == "cuda" else []
+        stack.enter_context(torch.random.fork_rng(gpus))
         with _timed(seconds, "compile"):
             parts = make_split(_dataset(data), split, split_seed)
             folds = config.folds(parts, split_seed)
@@ -101,9 +100,9 @@ def fit(
         checkpoint = None if folder is None else Checkpoint(folder / store.CHECKPOINT, identity)
         if checkpoint and not resume:
             checkpoint.path.unlink(missing_ok=True)
-        if resume and not overwrite and checkpoint and store.is_finished(checkpoint.path.parent):
-            finished = load_run(checkpoint.path.parent)
-            require_same(finished.manifest["identity"], identity, checkpoint.path.parent)
+        if resume and not overwrite and folder and store.is_finished(folder):
+            finished = load_run(folder)
+            require_same(finished.manifest["identity"], identity, folder)
             reporter.say(f"{out} is already finished")
             return finished
         names = listing((c.task.name for c in compiled), most=50)

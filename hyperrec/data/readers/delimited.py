@@ -34,15 +34,15 @@ def read(text: str, source: str, ids: Set[str], quotes: bool) -> Table:
     if "\n " in body:
         body = re.sub(r"(?m)^ +$", "", body)
     frame = _parse(body, separator, len(names), quotes, source, lines_above=number + 1)
-    if separator == "\t":
+    if separator == "\t" and len(names) > 1:
         _refuse_swallowed_rows(frame, source)
     frame = frame.apply(lambda cells: cells.str.strip().replace("", None)) if len(frame) else frame
     frame = frame.dropna(how="all").set_axis(names, axis="columns")
-    named = frame.loc[:, frame.columns != ""]
-    if named.shape[1] > 1:  # files that were joined end to end repeat their header
-        frame = frame[(named != named.columns.to_numpy()).any(axis="columns")]
     # A column with no name is a saved row index, or comes from a trailing separator.
-    return Table(frame.loc[:, frame.columns != ""], source, untyped=True)
+    frame = frame.loc[:, frame.columns != ""]
+    if frame.shape[1] > 1:  # files that were joined end to end repeat their header
+        frame = frame[(frame != frame.columns.to_numpy()).any(axis="columns")]
+    return Table(frame, source, untyped=True)
 
 
 def has_header(text: str, ids: Set[str]) -> bool:
@@ -57,7 +57,7 @@ def _refuse_swallowed_rows(frame: pd.DataFrame, source: str) -> None:
     """Tab-separated files often have no quoting, and then two stray quotes enclose whole rows."""
     row = r"\n(?:[^\t\n]*\t){%d}" % (frame.shape[1] - 1)  # noqa: UP031
     for _, cells in frame.items():
-        if frame.shape[1] > 1 and (swallowing := cells.str.contains(row).fillna(False)).any():
+        if (swallowing := cells.str.contains(row).fillna(False)).any():
             raise HyperrecError(
                 f"{source}: the quote before {cells[swallowing].iloc[0][:30]!r} encloses "
                 f"whole rows; {_NO_QUOTES}"
