@@ -83,6 +83,13 @@ class Dataset:
         return self.nodes["user"]
 
     @property
+    def weights(self) -> np.ndarray:
+        """Of each interaction; 1 where there is no such column."""
+        if "weight" in self.interactions:
+            return self.interactions["weight"].to_numpy(np.float32)
+        return np.ones(len(self.interactions), dtype=np.float32)
+
+    @property
     def ordered(self) -> bool:
         return "timestamp" in self.interactions or "position" in self.interactions
 

@@ -22,8 +22,8 @@ class Folds:
         user, unit = split.data.user_num[self._train], split.unit[self._train]
         # Numbered among the training rows alone, so that held-out rows cannot shift the draw.
         groups, distinct = pd.factorize(user if ordered else unit)
-        self._fold = np.full(len(split.part), -1)
-        self._fold[self._train] = (
+        self.of_row = np.full(len(split.part), -1)
+        self.of_row[self._train] = (
             np.random.default_rng(seed).permutation(len(distinct))[groups] % count
         )
         self.last = np.zeros_like(self._train)
@@ -32,7 +32,7 @@ class Folds:
 
     def targets(self, fold: int) -> np.ndarray:
         """The rows that a step on this fold may predict."""
-        return self._fold == fold
+        return self.of_row == fold
 
     def visible(self, fold: int, node: str) -> np.ndarray:
         """The rows that a task over `node` may read for this fold."""

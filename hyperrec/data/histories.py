@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from hyperrec.data.ranges import ranges
 from hyperrec.data.split import Part, Split
 from hyperrec.data.units import group_numbers
 
@@ -45,6 +46,30 @@ class Histories:
     def seen(self) -> sparse.csr_array:
         return indicator(self.query, self.item, (len(self), self.num_items))
 
+    def faded(self, decay: float) -> sparse.csr_array:
+        """Like `seen`, but an event counts `decay` times less for each one that came after it."""
+        age = self.offsets[self.query + 1] - 1 - np.arange(len(self.item))
+        weight = (self.weight * decay**age).astype(np.float32)
+        return sparse.csr_array((weight, (self.query, self.item)), (len(self), self.num_items))
+
+    def sample(self, most: int) -> "Histories":
+        """At most so many of the queries, always the same ones."""
+        if len(self) <= most:
+            return self
+        queries = np.sort(np.random.default_rng(0).permutation(len(self))[:most])
+        lengths, targets = np.diff(self.offsets)[queries], self.targets[queries].tocoo()
+        events = ranges(self.offsets[queries], lengths)
+        return Histories(
+            self.user[queries],
+            self.scenario[queries],
+            np.append(0, np.cumsum(lengths)),
+            self.item[events],
+            self.weight[events],
+            targets.row,
+            targets.col,
+            self.num_items,
+        )
+
     @cached_property
     def targets(self) -> sparse.csr_array:
         return indicator(self.target_query, self.target_item, (len(self), self.num_items))
@@ -76,9 +101,7 @@ class Histories:
         bounds = np.searchsorted(data.user_num[readable], np.arange(len(data.users) + 1))
         start, length = bounds[data.user_num[first]], np.diff(bounds)[data.user_num[first]]
         query = np.repeat(np.arange(len(first)), length)
-        rows = readable[
-            np.arange(len(query)) + np.repeat(start - (np.cumsum(length) - length), length)
-        ]
+        rows = readable[ranges(start, length)]
         if split.method == "given" and split.ordered:
             # A split made for each scenario apart leaves other scenarios' later events in training.
             future = (rows > first[query]) & (scenario[rows] != scenario[first][query])
@@ -99,10 +122,7 @@ class Histories:
     ) -> "Histories":
         data = split.data
         offsets = np.searchsorted(query, np.arange(len(user) + 1))
-        weight = np.ones(len(rows), dtype=np.float32)
-        if "weight" in data.interactions:
-            weight = data.interactions["weight"].to_numpy(np.float32)[rows]
-        item = data.item_num[rows]
+        item, weight = data.item_num[rows], data.weights[rows]
         return cls(
             user, scenario, offsets, item, weight, target_query, target_item, len(data.items)
         )

@@ -13,7 +13,7 @@ from hyperrec.hypergraph.sparse import Pattern, SparseMatrix
 from hyperrec.tasks.compile import ROLES
 
 Numbers = Tensor | np.ndarray | Sequence[int] | Sequence[float]
-SOURCE, TARGET = ROLES.index("source"), ROLES.index("target")
+MEMBER, SOURCE, TARGET = map(ROLES.index, ("member", "source", "target"))
 
 
 class Hypergraph:
@@ -86,9 +86,28 @@ class Hypergraph:
         """
         return self._gather.mean(self._weight(weight)) @ x
 
-    def to_nodes(self, e: Tensor, weight: Numbers | None = None) -> Tensor:
-        """Each node's weighted mean of its hyperedges: [hyperedges, d] → [nodes, d]; 0 if none."""
-        return self._spread.mean(self._weight(weight)) @ e
+    def to_nodes(
+        self, e: Tensor, weight: Numbers | None = None, nodes: Tensor | None = None
+    ) -> Tensor:
+        """Each node's weighted mean of its hyperedges: [hyperedges, d] → [nodes, d]; 0 if none.
+
+        With `nodes`, only their rows are computed.
+        """
+        mean = self._spread.mean(self._weight(weight))
+        return (mean if nodes is None else mean.rows(nodes)) @ e
+
+    @cached_property
+    def echo(self) -> Tensor:
+        """The share of a node's own feature in what one pass to hyperedges and back brings it."""
+        both = self.role == MEMBER
+        there, back = (d.mean(None).values[both[d.active]] for d in (self._gather, self._spread))
+        return there.new_zeros(self.num_nodes).index_add(0, self.node[both], there * back)
+
+    @cached_property
+    def degree(self) -> Tensor:
+        """How many hyperedges of equal weight each node's mean is worth: (Σ w)² / Σ w²."""
+        weight, sums = self.weight[self._spread.active].double(), self._spread.pattern.row_sums
+        return (sums(weight).square() / sums(weight.square())).nan_to_num(0).float()
 
     @cached_property
     def covered(self) -> Tensor:

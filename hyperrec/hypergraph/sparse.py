@@ -51,6 +51,16 @@ class SparseMatrix:
     def _values_by_row(self) -> Tensor:
         return self.values.detach()[self.pattern._csr[0]]
 
+    def rows(self, chosen: Tensor) -> "SparseMatrix":
+        """Those rows alone, at a cost that follows their entries."""
+        order, _, offsets = self.pattern._csr
+        starts, sizes = offsets[chosen], (offsets[chosen + 1] - offsets[chosen]).long()
+        row = torch.repeat_interleave(sizes)
+        within = torch.arange(len(row), device=row.device) - (sizes.cumsum(0) - sizes)[row]
+        entries = order[starts[row] + within]
+        pattern = Pattern(row, self.pattern.column[entries], (len(chosen), self.pattern.shape[1]))
+        return pattern.matrix(self.values.index_select(0, entries))
+
     def __matmul__(self, x: Tensor) -> Tensor:
         if len(x) != self.pattern.shape[1]:
             raise ValueError(f"expected {self.pattern.shape[1]} rows of features, got {len(x)}")

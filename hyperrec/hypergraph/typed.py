@@ -18,6 +18,7 @@ class TypedHypergraph:
             return Hypergraph(node, members.hyperedge, *sizes, members.weight, members.role)
 
         self.tasks = {c.task.name: c.task for c in compiled}
+        self.from_events = {c.task.name for c in compiled if c.reads_interactions}
         self._whole = {c.task.name: build(c, c.whole) for c in compiled}
         self._folds = {c.task.name: [build(c, fold) for fold in c.folds] for c in compiled}
 

@@ -23,4 +23,4 @@ def attend(
         logits = logits + bias[:, None]
     # The lowest finite number, and not -inf, so that a node with no task gives no NaN.
     alpha = logits.masked_fill(~mask, torch.finfo(logits.dtype).min).softmax(0) * mask
-    return (alpha[..., None] * vectors).sum(0), alpha
+    return (alpha[..., None].to(vectors.dtype) * vectors).sum(0), alpha

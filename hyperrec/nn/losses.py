@@ -1,5 +1,7 @@
 """Losses over chosen rows of two sets of vectors. Each is a mean."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -30,3 +32,34 @@ def alignment(queries: Tensor, keys: Tensor, query: Tensor, key: Tensor) -> Tens
     """‖query − key‖²."""
     # Unlike `x[rows]`, `embedding` has a backward pass that is the same on every CPU run.
     return (F.embedding(query, queries) - F.embedding(key, keys)).square().sum(-1).mean()
+
+
+def sampled_softmax(
+    queries: Tensor, query: Tensor, positives: Tensor, negatives: Tensor, offsets: Tensor
+) -> Tensor:
+    """−log of each positive's softmax share against negatives that all queries have in common.
+
+    Args:
+        queries, negatives: [n, d] and [m, d].
+        query, positives: [batch] rows of `queries`, and [batch, d].
+        offsets: [n, m], added to the negatives' logits: the correction for sampling, or a large
+            negative number for a pair that is no negative.
+    """
+    rivals = _LogSumExp.apply(torch.addmm(offsets, queries, negatives.T))
+    own = (queries.index_select(0, query).float() * positives.float()).sum(1)
+    return F.softplus(rivals.index_select(0, query) - own).mean()
+
+
+class _LogSumExp(torch.autograd.Function):
+    """By way of the softmax kernel, which is also the gradient. `logsumexp` is thrice as slow."""
+
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor) -> Tensor:
+        shares = logits.softmax(1)
+        ctx.save_for_backward(shares)
+        return logits.amax(1).float() - shares.amax(1).float().log()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        (shares,) = ctx.saved_tensors
+        return shares * grad[:, None].to(shares.dtype)

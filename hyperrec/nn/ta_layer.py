@@ -1,7 +1,7 @@
 """Transitional Attention, from "Unified Pretraining for Recommendation via Task Hypergraphs"."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +11,15 @@ from hyperrec.hypergraph import Hypergraph
 from hyperrec.nn.attention import attend
 
 Fusion = Literal["attention", "sum", "concat", "none"]
+
+
+class Messages(NamedTuple):
+    """What each of a layer's tasks says of some nodes."""
+
+    vectors: Tensor
+    """The e_t, as [tasks, nodes, d]."""
+    mask: Tensor
+    """[tasks, nodes], false where a task says nothing."""
 
 
 class TALayer(nn.Module):
@@ -30,6 +39,8 @@ class TALayer(nn.Module):
         fusion: in place of attention, `sum` adds the e_t, `concat` maps their concatenation
             back to d linearly, and `none` returns the query.
         bias: whether to learn b.
+        learn_gamma: whether γ only starts at `gamma`, and is learned for each dimension. The layer
+            can then fall silent when no task helps.
     """
 
     def __init__(
@@ -39,11 +50,13 @@ class TALayer(nn.Module):
         gamma: float = 1.0,
         fusion: Fusion = "attention",
         bias: bool = True,
+        learn_gamma: bool = False,
     ) -> None:
         super().__init__()
         if fusion not in get_args(Fusion):
             raise HyperrecError(f"fusion is one of {listing(get_args(Fusion))}, not {fusion!r}")
-        self.tasks, self.gamma, self.fusion = list(tasks), gamma, fusion if tasks else "none"
+        self.tasks, self.fusion = list(tasks), fusion if tasks else "none"
+        self.gamma = nn.Parameter(torch.full((dim,), float(gamma))) if learn_gamma else gamma
         self.bias = (
             nn.Parameter(torch.zeros(len(tasks))) if bias and self.fusion == "attention" else None
         )
@@ -53,25 +66,36 @@ class TALayer(nn.Module):
     def forward(
         self,
         x: Tensor,
-        graphs: Mapping[str, Hypergraph],
+        graphs: Mapping[str, Hypergraph] | Messages,
         query: Tensor | None = None,
         task_vectors: Mapping[str, Tensor] | None = None,
     ) -> Tensor:
-        """[nodes, d] → [nodes, d]. Pass `task_vectors`, the e_t by name, if you have them."""
+        """[nodes, d] → [nodes, d]. Pass `task_vectors`, the e_t by name, if you have them.
+
+        To fuse a subset of the nodes, pass their `Messages` in place of the graphs.
+        """
         query = x if query is None else query
         if self.fusion == "none":
             return query
+        vectors, mask = (
+            graphs if isinstance(graphs, Messages) else self._messages(x, graphs, task_vectors)
+        )
+        if self.fusion == "attention":
+            fused, _ = attend(query, vectors, mask, self.bias)
+        else:
+            vectors = vectors * mask[..., None]
+            summed = self.fusion == "sum"
+            fused = vectors.sum(0) if summed else self.project(torch.cat([*vectors], dim=-1))
+        return query + torch.as_tensor(self.gamma, dtype=fused.dtype) * torch.tanh(fused)
+
+    def _messages(
+        self, x: Tensor, graphs: Mapping[str, Hypergraph], vectors: Mapping[str, Tensor] | None
+    ) -> Messages:
         if missing := [name for name in self.tasks if name not in graphs]:
             raise HyperrecError(f"the TA layer was given no hypergraph for {listing(missing)}")
-        if task_vectors is None:
-            task_vectors = {t: graphs[t].to_nodes(graphs[t].to_edges(x)) for t in self.tasks}
-        vectors = [task_vectors[t] for t in self.tasks]
-
-        if self.fusion == "attention":
-            mask = torch.stack([graphs[t].covered for t in self.tasks])
-            fused, _ = attend(query, torch.stack(vectors), mask, self.bias)
-        elif self.fusion == "sum":
-            fused = torch.stack(vectors).sum(0)
-        else:
-            fused = self.project(torch.cat(vectors, dim=-1))
-        return query + self.gamma * torch.tanh(fused)
+        if vectors is None:
+            vectors = {t: graphs[t].to_nodes(graphs[t].to_edges(x)) for t in self.tasks}
+        return Messages(
+            torch.stack([vectors[t] for t in self.tasks]),
+            torch.stack([graphs[t].covered for t in self.tasks]),
+        )

@@ -1,0 +1,57 @@
+"""Spectral features: a basis of the signals that vary least within hyperedges."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from hyperrec.hypergraph import Hypergraph
+from hyperrec.hypergraph.sparse import Pattern, SparseMatrix
+
+_SIZE_POWER = 0.3
+"""A large hyperedge says less of each pair in it, but not as much less as a mean would have it."""
+
+
+def spectral_features(
+    graphs: Hypergraph | Sequence[Hypergraph],
+    dim: int,
+    passes: int = 4,
+    importance: Tensor | None = None,
+    seed: int = 0,
+) -> Tensor:
+    """[nodes, dim], with orthonormal columns that span about the top of the graphs' spectrum.
+
+    Random vectors cross the hyperedges `passes` times, whatever the members' roles. A few passes
+    filter softly, which serves a recommender better than exact eigenvectors do; none leave each
+    node a random code. Columns beyond the graphs' rank are about 0.
+
+    Nodes of higher `importance` get more of the columns.
+    """
+    graphs = [graphs] if isinstance(graphs, Hypergraph) else graphs
+    size, generator = graphs[0].num_nodes, torch.Generator().manual_seed(seed)
+    x = torch.randn(size, min(dim, size), generator=generator).to(graphs[0].device)
+    incidences = [_incidence(graph, importance) for graph in graphs]
+    for done in range(1, passes + 1):
+        crossed = (matrix @ (matrix.transposed @ x) for matrix in incidences)
+        x = sum((y / y.norm().clamp(min=1e-12) for y in crossed), torch.zeros_like(x))
+        if done % 2 == 0 and done < passes:
+            x = _orthonormal(x)
+    return F.pad(_orthonormal(x), (0, dim - x.shape[1]))
+
+
+def _incidence(graph: Hypergraph, importance: Tensor | None) -> SparseMatrix:
+    pattern = Pattern(graph.node, graph.hyperedge, (graph.num_nodes, graph.num_hyperedges))
+    degree, size = pattern.row_sums(graph.weight), pattern.transposed.row_sums(graph.weight)
+    scale = degree[graph.node].sqrt() * size[graph.hyperedge] ** _SIZE_POWER
+    weight = graph.weight if importance is None else graph.weight * importance.flatten()[graph.node]
+    return pattern.matrix(weight / scale.clamp(min=1e-12))
+
+
+def _orthonormal(x: Tensor) -> Tensor:
+    """Cholesky QR. The ridge keeps rounding errors from growing into directions of their own."""
+    x = x.double()
+    gram = x.T @ x
+    gram.diagonal().add_(1e-12 * gram.trace() + 1e-30)
+    upper = torch.linalg.cholesky(gram, upper=True)
+    return torch.linalg.solve_triangular(upper, x, upper=True, left=False).float()
