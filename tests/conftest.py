@@ -12,6 +12,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("HYPERREC_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
 @pytest.fixture
 def board():
     return hr.Dataset(*checkerboard())

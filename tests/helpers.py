@@ -8,8 +8,8 @@ from hyperrec.data import make_split
 from hyperrec.tasks import compile_tasks
 from hyperrec.tasks.compile import ROLES
 
-EMBEDDING_RECIPES = ["uprth", "lightgcn"]
-RECIPES = [*EMBEDDING_RECIPES, "itemknn", "popular"]
+EMBEDDING_RECIPES = ["fused", "uprth", "sasrec", "lightgcn"]
+RECIPES = [*EMBEDDING_RECIPES, "transitions", "itemknn", "popular"]
 AWKWARD_IDS = ["007", "7", "1e3", "NA", "null", "9007199254740993", "Zoë", "New York", "a,b"]
 
 
@@ -34,7 +34,11 @@ def checkerboard(users=60, items=40, each=8, groups=4, seed=0):
 
 
 def quick_fit(data, recipe="uprth", settings=None, **options):
-    settings = {"train.epochs": 3} | (settings or {})
+    settings = (
+        {"train.epochs": 3}
+        | ({"model.text": "none"} if recipe == "fused" else {})
+        | (settings or {})
+    )
     return hr.fit(data, recipe, settings=settings, verbose=False, **options)
 
 

@@ -86,7 +86,11 @@ def train(
     data: Data,
     out: Annotated[Path, Option(metavar="RUN", help="A new folder for the run.")],
     recipe: Annotated[
-        str | None, Option(help="uprth (the default), lightgcn, itemknn, popular, or a TOML file.")
+        str | None,
+        Option(
+            help="fused (the default), uprth, sasrec, lightgcn, transitions, itemknn, popular, "
+            "or a TOML file."
+        ),
     ] = None,
     changes: Annotated[
         list[str] | None,

@@ -22,7 +22,8 @@ def run_demo(out: Path | None) -> None:
     )
 
     data = hr.load(out / "shop")
-    run = hr.fit(data, out=out / "run")
+    # With no text model, nothing is downloaded. Titles still count, as hyperedges of words.
+    run = hr.fit(data, settings={"model.text": "none", "train.epochs": 12}, out=out / "run")
     print("\nEach signal became a task hypergraph:\n")
     show.tasks(run.manifest["tasks"])
     print("Each user's last purchase was held out, and all items were ranked:\n")

@@ -26,6 +26,8 @@ class Counts:
 
     prior: np.ndarray
     similarity: sparse.csr_array
+    decay: float | None = None
+    """An event counts this much less for each later one. With `None`, each item counts once."""
 
 
 Outputs = Vectors | Counts

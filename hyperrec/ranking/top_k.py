@@ -81,9 +81,10 @@ def _scorer(
 
     prior = F.pad(torch.as_tensor(outputs.prior[order], device=device), (0, width - len(order)))
     similarity = outputs.similarity[:, order]
+    voters = histories.seen if outputs.decay is None else histories.faded(outputs.decay)
 
     def score(rows: np.ndarray) -> Tensor:
-        votes = (histories.seen[rows] @ similarity).tocoo()
+        votes = (voters[rows] @ similarity).tocoo()
         query, item, vote = (torch.as_tensor(a, device=device) for a in (*votes.coords, votes.data))
         scores = prior[:, None].expand(-1, len(rows)).clone(memory_format=torch.contiguous_format)
         scores[item, query] += vote

@@ -3,17 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
+import numpy as np
 import torch
 from pydantic import Field, PositiveInt
-from torch import nn
+from torch import Tensor, nn
 
-from hyperrec.data import Folds, Histories, Split
+from hyperrec.console import Reporter
+from hyperrec.data import Dataset, Folds, Histories, Split
 from hyperrec.encoders import IdTable
 from hyperrec.hypergraph import TypedHypergraph
 from hyperrec.ranking.evaluation import evaluate
-from hyperrec.ranking.outputs import Outputs
+from hyperrec.ranking.outputs import Outputs, Vectors
 from hyperrec.settings import Settings
 from hyperrec.training import Stage
 
@@ -34,6 +36,8 @@ class Problem:
     folds: Folds | None
     valid: Histories
     device: torch.device
+    text: Tensor | None = None
+    """Frozen features of the items, from `Recipe.text`."""
 
 
 class Model(nn.Module, ABC):
@@ -52,14 +56,30 @@ class Model(nn.Module, ABC):
         """By node type, the tables that a warm start fills."""
         return {}
 
+    def choices(self) -> dict[str, Any]:
+        """What rules and validation have decided so far, for the run to report."""
+        return {}
+
+    def notes(self) -> list[str]:
+        """The same in words."""
+        return []
+
     def validate(self) -> float:
-        problem, k = self.problem, int(self.metric.partition("@")[2])
-        outputs = self.outputs({"valid": problem.valid})
-        mask_seen = not problem.split.repeats
+        return self.score(self.outputs({"valid": self.problem.valid}), self.problem.valid)
+
+    def score(self, outputs: Outputs, valid: Histories) -> float:
+        k, mask_seen = int(self.metric.partition("@")[2]), not self.problem.split.repeats
         figures = evaluate(
-            outputs, "valid", problem.valid, [k], mask_seen=mask_seen, device=problem.device
+            outputs, "valid", valid, [k], mask_seen=mask_seen, device=self.problem.device
         )
         return figures[self.metric]
+
+    def tensor(self, values: np.ndarray) -> Tensor:
+        return torch.as_tensor(values, device=self.problem.device)
+
+    @staticmethod
+    def vectors(*groups: Mapping[str, Tensor]) -> Vectors:
+        return Vectors(*({key: x.detach().cpu().numpy() for key, x in g.items()} for g in groups))
 
 
 class Recipe(Settings, ABC):
@@ -68,6 +88,10 @@ class Recipe(Settings, ABC):
     """Whether it reads any task but the interactions."""
 
     train: TrainSettings = TrainSettings()
+
+    def text(self, data: Dataset, device: torch.device, reporter: Reporter) -> Tensor | None:
+        """Called before any other work, so that a missing text model stops the run at once."""
+        return None
 
     def folds(self, split: Split, seed: int) -> Folds | None:
         return None

@@ -1,11 +1,11 @@
-"""The baselines that count: `popular` and `itemknn`."""
+"""The baselines that count: `popular`, `itemknn` and `transitions`."""
 
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 import torch
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 from scipy import sparse
 
 from hyperrec.data import Histories, Part, Split
@@ -13,6 +13,7 @@ from hyperrec.data.histories import indicator
 from hyperrec.ranking.outputs import Counts
 from hyperrec.recipes.base import Model, Problem, Recipe
 from hyperrec.settings import Settings
+from hyperrec.tasks.sequences import transitions
 
 _PAIRS_AT_ONCE = 2**22
 
@@ -55,10 +56,37 @@ class ItemKnn(Recipe):
             data.user_num[rows], data.item_num[rows], (len(data.users), len(data.items))
         )
         similarity = _nearest(seen, self.model, keep_self=split.repeats)
-        # Too small to outvote a neighbour: it orders the items that nothing votes for.
-        prior = popularity(split).prior
-        prior *= similarity.data.min(initial=1) / (1000 * prior.max())
-        return CountingModel(problem, self, Counts(prior, similarity))
+        return CountingModel(problem, self, Counts(_tie_breaker(split, similarity), similarity))
+
+
+class TransitionSettings(Settings):
+    reach: Annotated[int, Field(ge=1, le=100)] = 10
+    """How many steps apart two events may be, to count as a transition."""
+    decay: Annotated[float, Field(ge=0, le=1)] = 0.6
+    """An event's votes count this much less for each later event."""
+
+
+class Transitions(Recipe):
+    """Each item of the history votes for the items that followed it, the latest most."""
+
+    name: ClassVar[str] = "transitions"
+    model: TransitionSettings = TransitionSettings()
+
+    def build(self, problem: Problem) -> Model:
+        split, rows = problem.split, problem.split.rows(Part.TRAIN)
+        data, shape = split.data, (len(split.data.items),) * 2
+        *pairs, weight = transitions(
+            data.user_num[rows], data.item_num[rows], self.model.reach, to_itself=split.repeats
+        )
+        votes = sparse.csr_array((weight.astype(np.float32), tuple(pairs)), shape)
+        counts = Counts(_tie_breaker(split, votes), votes, self.model.decay)
+        return CountingModel(problem, self, counts)
+
+
+def _tie_breaker(split: Split, votes: sparse.csr_array) -> np.ndarray:
+    """Popularity, too small to outvote a neighbour: it orders the items that nothing votes for."""
+    prior = popularity(split).prior
+    return prior * (votes.data.min(initial=1) / (1000 * prior.max()))
 
 
 def popularity(split: Split) -> Counts:

@@ -1,7 +1,7 @@
 """What UPRTH and LightGCN share: ID tables, propagation over the whole graph, and BPR."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -116,8 +116,7 @@ class TableModel(Model):
             users[name][blank] = by_tasks[user[blank]]
             fallback[name] = blank & unplaced["user"][user]
         del unplaced["user"]
-        groups = (nodes, unplaced, users, fallback)
-        return Vectors(*({key: x.detach().cpu().numpy() for key, x in g.items()} for g in groups))
+        return self.vectors(nodes, unplaced, users, fallback)
 
     def placed(self, node: str, vectors: Tensor) -> tuple[Tensor, Tensor]:
         graphs = list(self.graphs.over(node).values())
@@ -161,7 +160,7 @@ class TableModel(Model):
         ]
         return lambda: [Adam(groups, lr, fused=True)]
 
-    def batches(self, rng: np.random.Generator) -> Iterator[Pairs]:
+    def batches(self, rng: np.random.Generator) -> list[Pairs]:
         data, folds = self.problem.split.data, self.problem.folds
         size = self.settings.batch_size or -(-self.rows.sum() // 4)
         groups = (
@@ -177,16 +176,13 @@ class TableModel(Model):
                 rng.permutation(np.flatnonzero(members)), -(-members.sum() // size)
             )
         ]
-        for number in rng.permutation(len(batches)):
-            fold, rows = batches[number]
-            rows = np.sort(rows)  # neighbouring rows share a user, which the caches like
-            yield Pairs(data.user_num[rows], data.item_num[rows], fold)
+        # Sorted, neighbouring rows share a user, which the caches like.
+        batches = [(fold, np.sort(rows)) for fold, rows in batches]
+        pairs = [Pairs(data.user_num[rows], data.item_num[rows], fold) for fold, rows in batches]
+        return [pairs[number] for number in rng.permutation(len(pairs))]
 
     def bpr_loss(self, batch: Pairs, rng: np.random.Generator) -> dict[str, Tensor]:
         users, items = self.propagate(batch.fold)
         negative = self.negatives.draw(batch.user, self.settings.negatives, rng)
         triples = map(self.tensor, (batch.user, batch.item, negative))
         return {"user.interactions": bpr(users + self.offset, items, *triples)}
-
-    def tensor(self, values: np.ndarray) -> Tensor:
-        return torch.as_tensor(values, device=self.problem.device)

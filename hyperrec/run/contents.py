@@ -15,7 +15,7 @@ from hyperrec.tasks import CompiledTask
 if TYPE_CHECKING:
     from hyperrec.recipes import Model
 
-FORMAT = 1
+FORMAT = 2
 ARRAYS = ("weights", "outputs", "histories", "hypergraphs")
 TABLES = ("nodes", "hyperedges", "events", "trained")
 _EVENT_COLUMNS = [c for c in INTERACTION_COLUMNS if c not in ("review", "label", "split")]
@@ -39,7 +39,9 @@ class Contents:
         arrays = self.arrays["outputs"]
         if "prior" in arrays:
             parts = tuple(arrays[f"similarity/{name}"] for name in _CSR_PARTS)
-            return Counts(arrays["prior"], sparse.csr_array(parts, (len(arrays["prior"]),) * 2))
+            similarity = sparse.csr_array(parts, (len(arrays["prior"]),) * 2)
+            decay = arrays["decay"].item() if "decay" in arrays else None
+            return Counts(arrays["prior"], similarity, decay)
         return Vectors(*(_under(group.name, arrays) for group in fields(Vectors)))
 
 
@@ -87,7 +89,8 @@ def collect(
 def _output_arrays(outputs: Outputs) -> dict[str, np.ndarray]:
     if isinstance(outputs, Counts):
         parts = {f"similarity/{n}": getattr(outputs.similarity, n) for n in _CSR_PARTS}
-        return {"prior": outputs.prior, **parts}
+        decay = {} if outputs.decay is None else {"decay": np.array([outputs.decay])}
+        return {"prior": outputs.prior, **parts, **decay}
     return {
         f"{g}/{key}": array for g, group in vars(outputs).items() for key, array in group.items()
     }

@@ -48,7 +48,7 @@ def fit(
 
     Args:
         data: a `Dataset`, or a path for `hr.load`.
-        recipe: a name or a TOML file; `uprth` by default.
+        recipe: a name or a TOML file; `fused` by default.
         tasks: `default_tasks(data)` by default. The interactions are always included.
         settings: changes to the recipe, such as `{"train.epochs": 6}`.
         seed: for the model. The split has `split_seed`.
@@ -74,15 +74,17 @@ def fit(
         # Seeding must not disturb the caller's own random numbers.
         gpus = range(torch.cuda.device_count()) if where.type == "cuda" else []
         stack.enter_context(torch.random.fork_rng(gpus))
+        parts = make_split(_dataset(data), split, split_seed)
+        with _timed(seconds, "text"):
+            text = config.text(parts.data, where, reporter)
         with _timed(seconds, "compile"):
-            parts = make_split(_dataset(data), split, split_seed)
             folds = config.folds(parts, split_seed)
             compiled, notes = compile_tasks(_tasks_for(config, parts.data, tasks), parts, folds)
             graphs = TypedHypergraph(compiled, where)
         if "user.interactions" not in graphs.tasks:
             raise HyperrecError("every training interaction has the weight 0")
         histories, unscored = _histories(parts, source)
-        problem = Problem(parts, graphs, folds, histories["valid"], where)
+        problem = Problem(parts, graphs, folds, histories["valid"], where, text)
         torch.manual_seed(seed)
         model = config.build(problem).to(where)
         stages = model.stages()
@@ -90,12 +92,13 @@ def fit(
         notes = [
             *reading_notes(parts),
             *notes,
+            *model.notes(),
             *record.notes_on_scoring(parts, histories, unscored),
         ]
         if source is not None:
             notes += warm.fill_tables(model, parts.data, source)
         identity = record.identity(
-            config, seed, parts, compiled, model.state_dict() if source else {}
+            config, seed, parts, compiled, text, model.state_dict() if source else {}
         )
         checkpoint = None if folder is None else Checkpoint(folder / store.CHECKPOINT, identity)
         if checkpoint and not resume:
@@ -114,7 +117,8 @@ def fit(
             log = train(model, stages, seed, checkpoint, reporter, warm=source is not None)
         with _timed(seconds, "evaluate"):
             outputs = model.eval().outputs(histories)
-            late_notes = record.check_outputs(outputs)
+            late_notes = [note for note in model.notes() if note not in notes]
+            late_notes += record.check_outputs(outputs)
             metrics = record.metrics(outputs, histories, parts, where)
             baseline = record.metrics(popularity(parts), histories, parts, where)
         reporter.say(*late_notes)
@@ -128,6 +132,7 @@ def fit(
             "scenarios": parts.data.scenarios,
             "not_split": [name for name in tables_not_split(parts) if config.reads_tasks],
             "tasks": [record.task(c) for c in compiled],
+            "chosen": model.choices(),
             "metrics": metrics,
             "popularity": baseline,
             "notes": notes + late_notes,

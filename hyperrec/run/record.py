@@ -89,6 +89,7 @@ def identity(
     seed: int,
     split: Split,
     compiled: list[CompiledTask],
+    text: torch.Tensor | None,
     start: Mapping[str, torch.Tensor],
 ) -> dict[str, str]:
     """Everything that the result depends on, for `resume` to compare."""
@@ -111,5 +112,6 @@ def identity(
         "the data": digest(data.user_num, data.item_num, *ids, scenarios),
         "the split": f"{split.seed} {split.repeats} {digest(split.part)}",
         "the tasks": f"{[(c.task.name, c.task.pretrain) for c in compiled]} {digest(*members)}",
+        "the items' text": digest(None if text is None else text.numpy()),
         "the warm start": digest(*(tensor.cpu().numpy() for tensor in start.values())),
     }

@@ -112,12 +112,12 @@ def read(folder: Path) -> Contents:
     try:
         manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
         version = manifest["format"]
-        if version == FORMAT:
+        if version in range(1, FORMAT + 1):  # each format only adds to the one before
             arrays = {name: load_file(folder / f"{name}.safetensors") for name in ARRAYS}
             tables = {name: pd.read_parquet(folder / f"{name}.parquet") for name in TABLES}
             return Contents(manifest, arrays, tables)
     except (ValueError, KeyError, TypeError, OSError, SafetensorError, pa.ArrowException) as error:
         raise HyperrecError(f"the run in {folder} is damaged: {error}") from None
     raise HyperrecError(
-        f"{folder} has format {version}, and this hyperrec reads {FORMAT}; upgrade it"
+        f"{folder} has format {version}, and this hyperrec reads up to {FORMAT}; upgrade it"
     )

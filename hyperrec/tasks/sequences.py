@@ -63,10 +63,7 @@ class Windows(SequenceTask):
 
 @dataclass(frozen=True)
 class Neighbours(SequenceTask):
-    """A directed hyperedge from each item to the items that come after it, or before it.
-
-    A pair up to `reach` steps apart counts 1 / distance, and weighs log(1 + 2·count).
-    """
+    """A directed hyperedge from each item to the items up to `reach` steps after it, or before."""
 
     targets: Literal["after", "before"] = "after"
     reach: int = 5
@@ -77,25 +74,35 @@ class Neighbours(SequenceTask):
         item, ids = pd.factorize(events["item"])
         if self.targets == "before":
             user, item = user[::-1], item[::-1]
-        pairs, closeness = [], []
-        for distance in range(1, self.reach + 1):
-            source, target = item[:-distance], item[distance:]
-            linked = (user[:-distance] == user[distance:]) & (source != target)
-            pairs.append(source[linked] * len(ids) + target[linked])
-            closeness.append(np.full(linked.sum(), 1 / distance))
-        codes, distinct = pd.factorize(np.concatenate(pairs))
-        count = np.bincount(codes, np.concatenate(closeness), len(distinct))
-        source, target = np.divmod(distinct, max(len(ids), 1))
+        source, target, weight = transitions(user, item, self.reach)
         heads = pd.unique(source)
         role = np.repeat([0, 1], [len(heads), len(target)])
         return pd.DataFrame(
             {
                 "item": pd.Categorical.from_codes(np.concatenate([heads, target]), ids),
                 "hyperedge": pd.Categorical.from_codes(np.concatenate([heads, source]), ids),
-                "weight": np.concatenate([np.ones(len(heads)), np.log1p(2 * count)]),
+                "weight": np.concatenate([np.ones(len(heads)), weight]),
                 "role": pd.Categorical.from_codes(role, ["source", "target"]),
             }
         )
+
+
+def transitions(
+    user: np.ndarray, item: np.ndarray, reach: int, to_itself: bool = False
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each item, an item that a user took up to `reach` steps later, and the pair's weight.
+
+    An occurrence counts 1 / distance, and a pair weighs log(1 + 2·count).
+    """
+    size, pairs, closeness = item.max(initial=0) + 1, [], []
+    for distance in range(1, reach + 1):
+        source, target = item[:-distance], item[distance:]
+        linked = (user[:-distance] == user[distance:]) & (to_itself | (source != target))
+        pairs.append(source[linked].astype(np.int64) * size + target[linked])
+        closeness.append(np.full(linked.sum(), 1 / distance))
+    codes, distinct = pd.factorize(np.concatenate(pairs))
+    count = np.bincount(codes, np.concatenate(closeness), len(distinct))
+    return distinct // size, distinct % size, np.log1p(2 * count)
 
 
 def _groups(events: pd.DataFrame, label: pd.Series) -> pd.DataFrame:

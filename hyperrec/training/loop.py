@@ -111,7 +111,12 @@ class _Training:
     def _run_epoch(self, stage: Stage, optimizers: Sequence[Optimizer]) -> dict[str, float]:
         self.model.train()
         totals: dict[str, list[float]] = defaultdict(list)
-        for step, batch in enumerate(stage.batches(self._generator(0)), 1):
+        batches = stage.batches(self._generator(0))
+        for step, batch in enumerate(batches, 1):
+            if stage.schedule is not None:
+                done = (self.at.epoch + (step - 0.5) / len(batches)) / stage.epochs
+                for group in (g for optimizer in optimizers for g in optimizer.param_groups):
+                    group["lr"] = group.setdefault("full_lr", group["lr"]) * stage.schedule(done)
             terms = stage.loss(batch, self._generator(step))
             values = torch.stack(list(terms.values()))
             for name, value in zip(terms, values.tolist(), strict=True):

@@ -1,6 +1,6 @@
 """What the training loop needs to know about one stage."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from torch.optim import Optimizer
 @dataclass(frozen=True)
 class Stage:
     name: str
-    batches: Callable[[np.random.Generator], Iterable[Any]]
+    batches: Callable[[np.random.Generator], Collection[Any]]
     """One epoch's batches. A batch is whatever `loss` takes, such as a subset of nodes."""
     loss: Callable[[Any, np.random.Generator], Mapping[str, Tensor]]
     """Named terms, which are summed. The generator belongs to this step alone."""
@@ -26,3 +26,9 @@ class Stage:
     """Epochs without a better validation figure before the stage stops."""
     rival: bool = False
     """Start from the weights that the stage before started from, and keep the better result."""
+    schedule: Callable[[float], float] | None = None
+    """From the share of the stage that is done to a factor on every learning rate."""
+
+
+def warm_up_and_decay(done: float, warm_up: float = 0.05) -> float:
+    return min(done / warm_up, (1 - done) / (1 - warm_up))

@@ -13,7 +13,7 @@ every_recipe = pytest.mark.parametrize("recipe", RECIPES)
 with_embeddings = pytest.mark.parametrize("recipe", EMBEDDING_RECIPES)
 
 
-@pytest.mark.parametrize("recipe", [*EMBEDDING_RECIPES, "itemknn"])
+@pytest.mark.parametrize("recipe", RECIPES[:-1])
 def test_it_learns_a_checkerboard(board, recipe):
     # Three unseen items are of the user's own group, and one of them is held out.
     assert (
@@ -53,7 +53,7 @@ def test_held_out_rows_do_not_reach_training(shop, recipe, changed):
     rows = shop.interactions.assign(split=np.array(["train", "valid", "test"])[split.part])
     other, held_out = rows.copy(), np.isin(split.part, changed)
     other.loc[held_out, ["item", "review", "rating"]] = shop.items["item"][0], "zanzibar", 1.0
-    settings = {"train.l2": 0.01, "train.folds": 2} if recipe in EMBEDDING_RECIPES else {}
+    settings = {"train.l2": 0.01, "train.folds": 2} if recipe in ("uprth", "lightgcn") else {}
     first, second = (
         quick_fit(hr.Dataset(frame, shop.items, shop.users, shop.tables), recipe, settings)
         for frame in (rows, other)

@@ -35,7 +35,8 @@ def test_processes_agree_whatever_their_hash_seed_and_need_no_source_files(shop_
 
     shutil.copytree(shop_folder, tmp_path / "shop")
     for seed in "12":
-        command("train", "shop", "--out", seed, "--set", "train.epochs=2", hash_seed=seed)
+        settings = "--set=train.epochs=2", "--set=model.text=none"
+        command("train", "shop", "--out", seed, *settings, hash_seed=seed)
     shutil.rmtree(tmp_path / "shop")
     first, second = hr.load_run(tmp_path / "1"), hr.load_run(tmp_path / "2")
     assert all(first.embeddings(node).equals(second.embeddings(node)) for node in ("user", "item"))
@@ -57,9 +58,18 @@ def interrupt(monkeypatch, data, recipe, folder, after):
         quick_fit(data, recipe, {"train.epochs": 4}, out=folder)
 
 
-@pytest.mark.parametrize("recipe", EMBEDDING_RECIPES)
-@pytest.mark.parametrize("after", [2, 4, 6])
-def test_a_resumed_run_equals_an_unbroken_one(shop, recipe, after, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("recipe", "after", "ordered"),
+    [
+        *((recipe, after, True) for recipe in EMBEDDING_RECIPES for after in (2, 4)),
+        ("uprth", 6, True),  # in a later stage
+        ("lightgcn", 6, True),
+        ("fused", 2, False),
+    ],
+)
+def test_a_resumed_run_equals_an_unbroken_one(shop, recipe, after, ordered, tmp_path, monkeypatch):
+    if not ordered:
+        shop = hr.Dataset(shop.interactions[["user", "item"]], shop.items, shop.users)
     interrupt(monkeypatch, shop, recipe, tmp_path, after)
     resumed = quick_fit(shop, recipe, {"train.epochs": 4}, out=tmp_path, resume=True)
     unbroken = quick_fit(shop, recipe, {"train.epochs": 4})

@@ -1,0 +1,68 @@
+"""The default recipe beside its ablations and the baselines, as rows of a Markdown table.
+
+    python benchmarks/default.py data/beauty fused sasrec "network, sum" --seeds 0 1 2
+
+Every model runs with its defaults. The time is that of `hr.load` and `hr.fit` together.
+"""
+
+import argparse
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import hyperrec as hr
+from hyperrec.recipes import RECIPES
+
+FIGURES = ["hr@10", "recall@10", "ndcg@10", "recall@20"]
+
+
+@dataclass(frozen=True)
+class Variant:
+    recipe: str = "fused"
+    settings: dict[str, Any] = field(default_factory=dict)
+    keeps: Callable[[hr.Task], bool] = lambda task: True
+
+
+VARIANTS = {
+    **{name: Variant(name) for name in RECIPES},
+    # The counted part reads the tasks too, so the TA layer is compared without it.
+    **{
+        f"network, {fusion}": Variant(settings={"model.spectral": 0, "model.fusion": fusion})
+        for fusion in ("attention", "sum", "concat", "none")
+    },
+    "gru": Variant(settings={"model.sequence": "gru"}),
+    "no text model": Variant(settings={"model.text": "none"}),
+    "no review tasks": Variant(keeps=lambda task: not isinstance(task, hr.tasks.ReviewWords)),
+    "no scenario tasks": Variant(keeps=lambda task: getattr(task, "scenario", None) is None),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data")
+    parser.add_argument("variants", nargs="+", choices=VARIANTS)
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0])
+    parser.add_argument("--split")
+    parser.add_argument("--device", default="cpu")
+    arguments = parser.parse_args()
+    options = {"split": arguments.split, "device": arguments.device, "verbose": False}
+
+    header = ["model", "seed", *FIGURES, "validation ndcg@10", "seconds"]
+    print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    for name in arguments.variants:
+        for seed in arguments.seeds:
+            started, variant = time.perf_counter(), VARIANTS[name]
+            data = hr.load(arguments.data)
+            tasks = list(filter(variant.keeps, hr.default_tasks(data)))
+            run = hr.fit(
+                data, variant.recipe, tasks=tasks, settings=variant.settings, seed=seed, **options
+            )
+            seconds, figures = time.perf_counter() - started, run.evaluate()
+            values = [*(figures["test"][key] for key in FIGURES), figures["valid"]["ndcg@10"]]
+            cells = [name, str(seed), *(f"{value:.4f}" for value in values), f"{seconds:.0f}"]
+            print(f"| {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

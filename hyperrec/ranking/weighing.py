@@ -1,0 +1,111 @@
+"""The weights of a score's terms, fitted on validation."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hyperrec.data import Histories
+from hyperrec.hypergraph.sparse import Pattern
+from hyperrec.ranking.outputs import Vectors
+from hyperrec.ranking.top_k import NO_ITEM, top_k
+
+Factors = tuple[Tensor, Tensor]
+"""Vectors for the queries and for the items, whose dot products are scores."""
+
+_SHORTLIST = 100
+_ROUNDS = 2
+_STANDARD_ERRORS = 2.0
+
+
+def weigh(
+    terms: Callable[[], Iterable[Factors]],
+    combine: Callable[[Tensor], Factors],
+    start: Tensor,
+    scout: Tensor,
+    valid: Histories,
+    mask_seen: bool,
+    judged: np.ndarray,
+) -> Tensor:
+    """The weights under which a softmax over a shortlist makes the targets most likely.
+
+    A query's shortlist is its best items under the weights so far, and under the `scout` weights,
+    so that the fit can leave a start that finds nothing. A term that starts at 0 stays there
+    unless its weight lies two standard errors away. Only the items that `judged` marks take part.
+    """
+
+    def best_items(weights: Tensor) -> np.ndarray:
+        users, items = combine(weights)
+        vectors = Vectors({"item": items.cpu().numpy()}, {}, {"": users.cpu().numpy()}, {})
+        best, _ = top_k(vectors, "", valid, _SHORTLIST, mask_seen=mask_seen, device=items.device)
+        return np.where(judged[best], best, NO_ITEM)
+
+    weights, scouted = start, best_items(scout)
+    for _ in range(_ROUNDS):
+        choices = _Choices(np.hstack([best_items(weights), scouted]), valid, terms())
+        weights = choices.fit(start.cpu().double()).to(start)
+    return weights
+
+
+class _Choices:
+    """Each term's scores for the listed items, in each query that has a target among them."""
+
+    def __init__(self, items: np.ndarray, valid: Histories, terms: Iterable[Factors]) -> None:
+        items = np.sort(items)
+        items[:, 1:][items[:, 1:] == items[:, :-1]] = NO_ITEM
+        queries = np.repeat(np.arange(len(items)), items.shape[1])
+        hits = valid.targets[queries, items.clip(0).ravel()].reshape(items.shape)
+        hits *= items != NO_ITEM
+        kept = np.flatnonzero(hits.any(1))
+        self.unlisted = torch.from_numpy(items[kept] == NO_ITEM)
+        # As in the metrics, every query counts alike, however many targets it has.
+        self.targets = torch.from_numpy(hits[kept] / np.diff(valid.targets.indptr)[kept, None])
+        pairs = np.repeat(kept, items.shape[1]), items[kept].clip(0).ravel()
+
+        def scores(users: Tensor, vectors: Tensor) -> Tensor:
+            row, column = (torch.as_tensor(side, device=users.device) for side in pairs)
+            pattern = Pattern(row, column, (len(users), len(vectors)))
+            return pattern.dots(users, vectors).view(self.unlisted.shape).cpu()
+
+        x = torch.stack([scores(*factors) for factors in terms], dim=-1).double()
+        self.x = x - x.mean(1, keepdim=True)
+        self.prior = self.x.square().mean((0, 1)) + 1e-9
+        """The precision of a belief that no term's effect is more than one logit off its start."""
+
+    def fit(self, start: Tensor) -> Tensor:
+        if not len(self.x):
+            return start
+        weights, free = start.clone(), torch.ones_like(start, dtype=torch.bool)
+        while True:
+            weights, errors = self._newton(weights, start, free)
+            certainty = (weights.abs() / errors).masked_fill(~free | (start != 0), torch.inf)
+            if certainty.min() > _STANDARD_ERRORS:
+                return weights
+            weights[certainty.argmin()], free[certainty.argmin()] = 0, False
+
+    def _newton(self, weights: Tensor, start: Tensor, free: Tensor) -> tuple[Tensor, Tensor]:
+        """The best `free` weights, and their standard errors. The loss is convex."""
+        total = self.targets.sum(1, keepdim=True)
+
+        def logits(weights: Tensor) -> Tensor:
+            return (self.x @ weights).masked_fill(self.unlisted, -1e9)
+
+        def loss(weights: Tensor) -> Tensor:
+            likelihood = (logits(weights).log_softmax(1) * self.targets).sum()
+            return (self.prior * (weights - start).square()).sum() / 2 - likelihood
+
+        for _ in range(30):
+            shares = logits(weights).softmax(1)
+            gradient = (shares * total - self.targets).flatten() @ self.x.flatten(0, 1)
+            gradient += self.prior * (weights - start)
+            spread = (self.x - shares[:, None] @ self.x) * (shares * total).sqrt()[..., None]
+            hessian = spread.flatten(0, 1).T @ spread.flatten(0, 1) + self.prior.diag()
+            covariance = (hessian * free.outer(free) + (~free).diag()).inverse()
+            step, before = covariance @ (gradient * free), loss(weights)
+            while loss(weights - step) > before + 1e-6:
+                step /= 2
+            weights = weights - step
+            if step @ gradient < 0.5:  # the next step would be far inside the standard errors
+                break
+        return weights, covariance.diagonal().sqrt()

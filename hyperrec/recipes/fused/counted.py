@@ -1,0 +1,111 @@
+"""The counted part of the vectors: what the hyperedges say outright, with nothing trained.
+
+A trained vector smooths over the few exact links that decide a top ten. Here each item has a code,
+a user is the sum of the history's codes, and a candidate the sum of its co-members' codes in a
+task. Their product counts the hyperedges that join the history to the candidate.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from hyperrec.encoders import spectral_features
+from hyperrec.hypergraph import Hypergraph, TypedHypergraph
+from hyperrec.hypergraph.hypergraph import SOURCE, TARGET
+from hyperrec.hypergraph.sparse import Pattern, SparseMatrix
+from hyperrec.recipes.fused.plan import Plan
+from hyperrec.recipes.placing import place
+
+_BAND = 0.4
+"""The width of a band of popularity, on the scale of its logarithm."""
+
+
+class CountedPart:
+    """`plan.spectral` columns. The last holds popularity; the others, the codes."""
+
+    def __init__(self, graphs: TypedHypergraph, plan: Plan) -> None:
+        interactions, tasks = graphs.interactions("item"), graphs.over("item")
+        self.has_histories, self.warm = plan.has_histories, interactions.covered
+        self.given = [graph for name, graph in tasks.items() if name not in graphs.from_events]
+        users, width = interactions.degree[:, None], plan.spectral - 1
+        if not plan.has_histories:
+            # No two items share a user. The few columns go to the items that matter: popular ones.
+            tasks["equal popularity"], scale = _bands(users[:, 0]), (users + 1) ** 0.25
+            codes = spectral_features(list(tasks.values()), width, importance=scale)
+        elif plan.reads_order:
+            # The network has the smooth part of the spectrum already. It lacks the single links.
+            codes, scale = spectral_features(interactions, width, passes=0), torch.ones_like(users)
+        else:
+            codes, scale = spectral_features(interactions, width), users.clamp(min=1) ** 0.4
+            # The rows of small, closed groups come out long, and would drown the others.
+            codes = codes / codes.norm(dim=1, keepdim=True).clamp(min=1e-6) ** 0.3
+        self.sent, received = codes / scale, codes * scale
+
+        self.terms: dict[str, Callable[[], Tensor]] = {
+            "popularity": lambda: F.pad(self._placed(users.log1p()), (width, 0)),
+            "history": lambda: _term(received),
+        }
+        """The items' vectors for each. Made on demand, since each is as large as the result."""
+        for name, graph in ({"item.interactions": interactions} | tasks).items():
+            counted = name in graphs.from_events
+            self.terms[name] = partial(self._task_term, _Votes(graph), received, counted)
+
+    def users(self, histories: SparseMatrix) -> Tensor:
+        sums = histories @ self.sent
+        if self.has_histories:
+            sums = F.normalize(sums)
+        else:  # the length of one item's code says nothing of how much that item tells
+            events = histories.pattern.row_sums(histories.values.square())[:, None].sqrt()
+            sums = sums / (events * _typical_length(self.sent)).clamp(min=1e-12)
+        return F.pad(sums, (0, 1), value=1)
+
+    def _task_term(self, votes: "_Votes", codes: Tensor, from_events: bool) -> Tensor:
+        return _term(self._placed(votes(codes)) if from_events else votes(codes))
+
+    def _placed(self, x: Tensor) -> Tensor:
+        """A new item has had no chance of any event, so it is taken to be like its co-members."""
+        return place(x, self.warm, self.given)[0] if self.has_histories else x
+
+
+class _Votes:
+    """Each link adds noise to a vector of limited width, so weights are squared: weak links say
+    little. A node with many links is scaled down, but one with few is not scaled up."""
+
+    def __init__(self, graph: Hypergraph) -> None:
+        def side(taking_part: Tensor) -> tuple[Pattern, Tensor]:
+            shape = graph.num_nodes, graph.num_hyperedges
+            pattern = Pattern(graph.node[taking_part], graph.hyperedge[taking_part], shape)
+            return pattern, graph.weight[taking_part] / graph.weight.max()
+
+        senders, weight = side(graph.role != TARGET)
+        self.send = senders.matrix(weight).transposed
+        receivers, weight = side(graph.role != SOURCE)
+        strength = receivers.row_sums(weight**4)
+        scale = (strength + strength.mean()).sqrt().clamp(min=1e-15)
+        self.receive = receivers.matrix(weight**2 / scale[receivers.row])
+
+    def __call__(self, codes: Tensor) -> Tensor:
+        return self.receive @ (self.send @ codes)
+
+
+def _bands(users: Tensor) -> Hypergraph:
+    """Items with about as many users: all that single events say of an item's audience.
+
+    Each item is shared between the two nearest bands.
+    """
+    level = users.log1p() / _BAND
+    lower, items = level.floor(), torch.arange(len(users), device=users.device)
+    band = torch.cat([lower, lower + 1]).long()
+    weight = torch.cat([lower + 1 - level, level - lower])
+    return Hypergraph(items.repeat(2), band, len(users), int(band.max()) + 1, weight)
+
+
+def _term(x: Tensor) -> Tensor:
+    return F.pad(x / _typical_length(x).clamp(min=1e-12), (0, 1))
+
+
+def _typical_length(x: Tensor) -> Tensor:
+    return x.norm() / len(x) ** 0.5

@@ -1,0 +1,98 @@
+"""The few rules by which the default follows the data. They read the training rows alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from hyperrec.data import Part, Split
+from hyperrec.errors import HyperrecError
+from hyperrec.recipes.fused.settings import FusedSettings, Sequence, SoftmaxSettings
+
+_WITH_HISTORY = 0.1
+"""With a smaller share of events that follow another, training cannot teach reading a history."""
+_WIDTHS = ((500_000, 256), (5_000, 128), (0, 64))
+"""From so many events with a history on, this trained width."""
+_FULL_WIDTH = 512
+_LONG_HISTORY = 20
+_TARGETS_IN_ALL = 10_000_000
+"""Large data needs fewer epochs, since each has more steps."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    has_histories: bool
+    sequence: Sequence
+    reason: str
+    """Why that encoder of histories."""
+    dim: int
+    spectral: int
+    layers: int
+    dropout: float
+    epochs: int
+    batch_size: int
+    negatives: int
+    temperature: float
+
+    @property
+    def reads_order(self) -> bool:
+        return self.sequence != "pool"
+
+    def describe(self) -> str:
+        return (
+            f"histories: {self.sequence} ({self.reason}); width {self.dim} trained + "
+            f"{self.spectral} counted; dropout {self.dropout:g}; at most {self.epochs} epochs"
+        )
+
+
+def make_plan(split: Split, shape: FusedSettings, train: SoftmaxSettings) -> Plan:
+    rows, data = split.rows(Part.TRAIN), split.data
+    events = int(rows.sum())
+    units, users, items = (
+        len(pd.unique(x[rows])) for x in (split.unit, data.user_num, data.item_num)
+    )
+    has_histories = units - users >= _WITH_HISTORY * units
+    sequence, reason = _sequence(shape.sequence, split.ordered, has_histories)
+    pooled = sequence == "pool"
+
+    dim = shape.dim or next(width for least, width in _WIDTHS if events - users >= least)
+    if sequence == "transformer" and dim % shape.heads:
+        raise HyperrecError(f"model.dim={dim} is no multiple of model.heads={shape.heads}")
+    if shape.spectral == 1:
+        raise HyperrecError("model.spectral is 0, or 2 or more: one column holds popularity")
+    spectral = min(3 * dim, max(_FULL_WIDTH - dim, dim))
+    # The fewer events an item has, the more a network memorises them. Pooling has no network.
+    dropout = round(float(np.interp(events / items, [20, 60], [0.38, 0.15])), 2)
+    if pooled:
+        dropout = 0.1 if has_histories else 0.3
+    # A pooled step touches most of the catalogue whatever its size, so it may as well be large.
+    size = train.batch_size or int(np.clip(events // 40, 512, 30_000 if pooled else 3_000))
+    epochs = int(np.clip(_TARGETS_IN_ALL // events, 4, 32 if has_histories else 10))
+    return Plan(
+        has_histories,
+        sequence,
+        reason,
+        dim,
+        spectral if shape.spectral is None else shape.spectral,
+        shape.layers or (2 if events / users >= _LONG_HISTORY else 1),
+        dropout if shape.dropout is None else shape.dropout,
+        train.epochs or epochs,
+        size,
+        train.negatives or int(np.clip(size // 4, 1024, 4096)),
+        # A bag of items says less surely what comes next than a last event does.
+        train.temperature or (0.08 if pooled else 0.06),
+    )
+
+
+def _sequence(asked: Sequence | None, ordered: bool, has_histories: bool) -> tuple[Sequence, str]:
+    if asked is not None:
+        as_filed = asked != "pool" and not ordered
+        return (
+            asked,
+            "as set" + "; there is no order, so it reads the rows as they stand" * as_filed,
+        )
+    if not has_histories:
+        return "pool", "nearly every user has one event, so tasks must relate the items"
+    if ordered:
+        return "transformer", "the events have an order"
+    return "pool", "the events have no order"
