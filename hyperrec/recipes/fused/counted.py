@@ -21,16 +21,21 @@ from hyperrec.recipes.placing import place
 
 _BAND = 0.4
 """The width of a band of popularity, on the scale of its logarithm."""
+_NEIGHBOURS = 10
+_MOST_TEXTS = 100_000
+"""Finding each item's nearest texts compares all pairs."""
 
 
 class CountedPart:
     """`plan.spectral` columns. The last holds popularity; the others, the codes."""
 
-    def __init__(self, graphs: TypedHypergraph, plan: Plan) -> None:
+    def __init__(self, graphs: TypedHypergraph, text: Tensor | None, plan: Plan) -> None:
         interactions, tasks = graphs.interactions("item"), graphs.over("item")
         self.has_histories, self.warm = plan.has_histories, interactions.covered
         self.given = [graph for name, graph in tasks.items() if name not in graphs.from_events]
         users, width = interactions.degree[:, None], plan.spectral - 1
+        if text is not None and len(text) <= _MOST_TEXTS:
+            tasks["similar text"] = _nearest(text)
         if not plan.has_histories:
             # No two items share a user. The few columns go to the items that matter: popular ones.
             tasks["equal popularity"], scale = _bands(users[:, 0]), (users + 1) ** 0.25
@@ -50,8 +55,8 @@ class CountedPart:
         }
         """The items' vectors for each. Made on demand, since each is as large as the result."""
         for name, graph in ({"item.interactions": interactions} | tasks).items():
-            counted = name in graphs.from_events
-            self.terms[name] = partial(self._task_term, _Votes(graph), received, counted)
+            votes = _Votes(graph, random_codes=plan.has_histories and plan.reads_order)
+            self.terms[name] = partial(self._task_term, votes, received, name in graphs.from_events)
 
     def users(self, histories: SparseMatrix) -> Tensor:
         sums = histories @ self.sent
@@ -74,13 +79,16 @@ class _Votes:
     """Each link adds noise to a vector of limited width, so weights are squared: weak links say
     little. A node with many links is scaled down, but one with few is not scaled up."""
 
-    def __init__(self, graph: Hypergraph) -> None:
+    def __init__(self, graph: Hypergraph, random_codes: bool) -> None:
         def side(taking_part: Tensor) -> tuple[Pattern, Tensor]:
             shape = graph.num_nodes, graph.num_hyperedges
             pattern = Pattern(graph.node[taking_part], graph.hyperedge[taking_part], shape)
             return pattern, graph.weight[taking_part] / graph.weight.max()
 
         senders, weight = side(graph.role != TARGET)
+        if random_codes:  # the noise in their sum grows with the root of a hyperedge's size
+            size = senders.transposed.row_sums(weight.square()).clamp(min=1e-30)
+            weight = weight / size[senders.column].sqrt()
         self.send = senders.matrix(weight).transposed
         receivers, weight = side(graph.role != SOURCE)
         strength = receivers.row_sums(weight**4)
@@ -89,6 +97,25 @@ class _Votes:
 
     def __call__(self, codes: Tensor) -> Tensor:
         return self.receive @ (self.send @ codes)
+
+
+def _nearest(text: Tensor) -> Hypergraph:
+    """A directed hyperedge from each item to those whose text is most like its own."""
+    x, items = F.normalize(text), torch.arange(len(text), device=text.device)
+    count, found = min(_NEIGHBOURS, len(x)), []
+    for some in items.split(256):
+        cosines = x[some] @ x.T
+        cosines[some - some[0], some] = 0
+        found.append(cosines.topk(count))
+    weight, targets = (torch.cat(parts).flatten() for parts in zip(*found, strict=True))
+    return Hypergraph(
+        torch.cat([items, targets]),
+        torch.cat([items, items.repeat_interleave(count)]),
+        len(x),
+        len(x),
+        F.pad(weight.clamp(min=0), (len(x), 0), value=1),
+        F.pad(torch.full_like(targets, TARGET), (len(x), 0), value=SOURCE),
+    )
 
 
 def _bands(users: Tensor) -> Hypergraph:

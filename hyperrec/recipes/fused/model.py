@@ -193,7 +193,8 @@ class FusedModel(Model):
         known = frozen.candidates.any(1)
         items, unplaced = place(frozen.candidates, known, graphs.over("item").values())
         if self.plan.spectral:
-            self.blend = Blend(items, CountedPart(graphs, self.plan), self.plan)
+            text = None if self.network.text is None else self.network.text.features
+            self.blend = Blend(items, CountedPart(graphs, text, self.plan), self.plan)
             if len(valid := self.problem.valid.sample(_QUERIES_TO_WEIGH)):
                 self.blend.tune(self.read(frozen, valid), mask_seen=not split.repeats)
             items = self.blend.items()
