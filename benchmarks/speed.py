@@ -37,7 +37,7 @@ def command(*arguments: object) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
-    parser.add_argument("--recipe", default="uprth")
+    parser.add_argument("--recipe", default="fused")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     arguments = parser.parse_args()
     settings = dict(change.split("=") for change in arguments.set)

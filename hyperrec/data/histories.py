@@ -48,7 +48,8 @@ class Histories:
 
     def faded(self, decay: float) -> sparse.csr_array:
         """Like `seen`, but an event counts `decay` times less for each one that came after it."""
-        age = self.offsets[self.query + 1] - 1 - np.arange(len(self.item))
+        counted = np.cumsum(self.weight > 0)
+        age = counted[self.offsets[self.query + 1] - 1] - counted
         weight = (self.weight * decay**age).astype(np.float32)
         return sparse.csr_array((weight, (self.query, self.item)), (len(self), self.num_items))
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 _CACHED_NUMBERS = 2**18
+_GPU_NUMBERS = 2**26
 
 
 class Pattern:
@@ -105,7 +106,7 @@ class _Dots(torch.autograd.Function):
     def forward(ctx: Any, a: Tensor, b: Tensor, pattern: Pattern) -> Tensor:
         ctx.pattern = pattern
         ctx.save_for_backward(a, b)
-        size = max(_CACHED_NUMBERS // a.shape[1], 1) if a.is_cpu else max(len(pattern.row), 1)
+        size = max((_CACHED_NUMBERS if a.is_cpu else _GPU_NUMBERS) // a.shape[1], 1)
         chunks = zip(pattern.row.split(size), pattern.column.split(size), strict=True)
         return torch.cat(
             [a.index_select(0, i).mul_(b.index_select(0, j)).sum(1) for i, j in chunks]

@@ -75,14 +75,14 @@ def fit(
         gpus = range(torch.cuda.device_count()) if where.type == "cuda" else []
         stack.enter_context(torch.random.fork_rng(gpus))
         parts = make_split(_dataset(data), split, split_seed)
+        if not parts.data.weights[parts.rows(Part.TRAIN)].any():
+            raise HyperrecError("every training interaction has the weight 0")
         with _timed(seconds, "text"):
             text = config.text(parts.data, where, reporter)
         with _timed(seconds, "compile"):
             folds = config.folds(parts, split_seed)
             compiled, notes = compile_tasks(_tasks_for(config, parts.data, tasks), parts, folds)
             graphs = TypedHypergraph(compiled, where)
-        if "user.interactions" not in graphs.tasks:
-            raise HyperrecError("every training interaction has the weight 0")
         histories, unscored = _histories(parts, source)
         problem = Problem(parts, graphs, folds, histories["valid"], where, text)
         torch.manual_seed(seed)

@@ -136,3 +136,41 @@ def test_transitions_equal_the_formula():
     run = quick_fit(hr.Dataset(rows), "transitions", {"model.decay": 0.5}, split="none")
     assert list(run.recommend("x")["score"]) == pytest.approx(np.log1p([4, 1]), abs=2e-3)
     assert list(run.recommend("w")["score"]) == pytest.approx(np.log1p([4, 1]) / 2, abs=2e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_weights_fitted_on_warm_users_cannot_reverse_a_new_users_list(seed):
+    rows, items = checkerboard()
+    users = pd.DataFrame({"user": [f"u{u}" for u in range(60)], "country_id": np.arange(60) % 4})
+    data = hr.Dataset(rows[["user", "item"]], items, users)
+    run = quick_fit(data, "fused", {"train.epochs": 10}, split="cold-users:0.2", seed=seed)
+    assert run.evaluate()["test"]["ndcg@10"] > 0.5  # reversed, it is 0
+
+
+def test_with_one_event_a_user_and_no_validation_a_user_task_still_counts():
+    user = np.arange(400)
+    users = pd.DataFrame({"user": user, "country_id": user % 8})
+    data = hr.Dataset(pd.DataFrame({"user": user, "item": user % 80}), users=users)
+    run = quick_fit(data, "fused", {"train.epochs": 10}, split="cold-users:0.2")
+    assert list(run.evaluate()) == ["test"]
+    assert run.evaluate()["test"]["recall@10"] > 0.5  # chance is 0.125
+
+
+def test_one_basket_a_user_still_relates_its_items():
+    rows = checkerboard(users=200, each=3)[0][["user", "item"]].assign(basket="only")
+    found = quick_fit(hr.Dataset(rows), "fused").recommend(k=3)
+    user, item = (found[name].str[1:].astype(int) for name in ("user", "item"))
+    assert (user % 4 == item % 4).mean() > 0.95
+
+
+def test_popularity_counts_users_whatever_their_weights():
+    items = ["a"] * 100 + ["b"] * 5 + ["c"] * 5
+    rows = pd.DataFrame({"user": range(110), "item": items, "weight": [1000] + [1] * 109})
+    assert quick_fit(hr.Dataset(rows), "fused").recommend("109")["item"][0] == "a"
+
+
+def test_events_of_weight_zero_are_no_history():
+    rows = ROWS.assign(weight=(ROWS["position"] == 0).astype(float))
+    run = quick_fit(hr.Dataset(rows), "fused", split="none")
+    assert not run.manifest["chosen"]["has_histories"]
+    assert run.manifest["log"][0]["loss"]

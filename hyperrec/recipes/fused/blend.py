@@ -42,13 +42,16 @@ class Reading(NamedTuple):
 
 
 class Blend:
-    def __init__(self, candidates: Tensor, counted: CountedPart, plan: Plan) -> None:
+    def __init__(
+        self, candidates: Tensor, counted: CountedPart, plan: Plan, user_tasks: bool
+    ) -> None:
         self.candidates, self.counted, self.plan = candidates, counted, plan
         self.names = [*_VIEWS, *counted.terms]
         # In logits. They hold until validation has its say, and in its absence.
         start = dict.fromkeys(_VIEWS[:2], 1 / plan.temperature)
         if not plan.has_histories:
-            start = {"popularity": 1, "similar items": 1}
+            start = {"popularity": 1, "similar items": 1, "user tasks": 3 * user_tasks}
+            start["history"] = 0 if plan.single_items else 5
         elif not plan.reads_order:
             start["history"] = 1
         self.weights = self._named(start)
@@ -65,7 +68,7 @@ class Blend:
 
         personal = self._named(dict.fromkeys(self.names, 1.0) | {"network": 0, "popularity": 0})
         # Where histories rank, an item without events is new, and validation must not bury it.
-        judged = self.counted.warm.cpu().numpy() | (not self.plan.has_histories)
+        judged = self.counted.warm.cpu().numpy() | self.plan.single_items
         self.weights = weigh(
             terms, combine, self.weights, personal, valid.histories, mask_seen, judged
         )
@@ -74,7 +77,11 @@ class Blend:
         return self._items(self.weights)
 
     def users(self, reading: Reading) -> Tensor:
-        return self._users(*self._user_sides(reading), self.weights)
+        """The weights are for users with histories. For any other, the network alone speaks."""
+        users = self._users(*self._user_sides(reading), self.weights)
+        new = torch.as_tensor(reading.histories.faded(1).sum(1) == 0, device=users.device)
+        users[new] = F.pad(reading.fused[new] / self.plan.temperature, (0, self.plan.spectral))
+        return users
 
     def _named(self, weights: dict[str, float]) -> Tensor:
         return self.candidates.new_tensor([weights.get(name, 0) for name in self.names])

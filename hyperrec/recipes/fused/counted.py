@@ -31,17 +31,17 @@ class CountedPart:
 
     def __init__(self, graphs: TypedHypergraph, text: Tensor | None, plan: Plan) -> None:
         interactions, tasks = graphs.interactions("item"), graphs.over("item")
-        self.has_histories, self.warm = plan.has_histories, interactions.covered
+        self.single_items, self.warm = plan.single_items, interactions.covered
         self.given = [graph for name, graph in tasks.items() if name not in graphs.from_events]
-        users, width = interactions.degree[:, None], plan.spectral - 1
+        users = torch.bincount(interactions.node, minlength=len(self.warm)).float()[:, None]
+        width = plan.spectral - 1
         if text is not None and len(text) <= _MOST_TEXTS:
             tasks["similar text"] = _nearest(text)
-        if not plan.has_histories:
+        if plan.single_items:
             # No two items share a user. The few columns go to the items that matter: popular ones.
             tasks["equal popularity"], scale = _bands(users[:, 0]), (users + 1) ** 0.25
             codes = spectral_features(list(tasks.values()), width, importance=scale)
-        elif plan.reads_order:
-            # The network has the smooth part of the spectrum already. It lacks the single links.
+        elif plan.random_codes:
             codes, scale = spectral_features(interactions, width, passes=0), torch.ones_like(users)
         else:
             codes, scale = spectral_features(interactions, width), users.clamp(min=1) ** 0.4
@@ -55,12 +55,12 @@ class CountedPart:
         }
         """The items' vectors for each. Made on demand, since each is as large as the result."""
         for name, graph in ({"item.interactions": interactions} | tasks).items():
-            votes = _Votes(graph, random_codes=plan.has_histories and plan.reads_order)
+            votes = _Votes(graph, plan.random_codes)
             self.terms[name] = partial(self._task_term, votes, received, name in graphs.from_events)
 
     def users(self, histories: SparseMatrix) -> Tensor:
         sums = histories @ self.sent
-        if self.has_histories:
+        if not self.single_items:
             sums = F.normalize(sums)
         else:  # the length of one item's code says nothing of how much that item tells
             events = histories.pattern.row_sums(histories.values.square())[:, None].sqrt()
@@ -72,7 +72,7 @@ class CountedPart:
 
     def _placed(self, x: Tensor) -> Tensor:
         """A new item has had no chance of any event, so it is taken to be like its co-members."""
-        return place(x, self.warm, self.given)[0] if self.has_histories else x
+        return x if self.single_items else place(x, self.warm, self.given)[0]
 
 
 class _Votes:

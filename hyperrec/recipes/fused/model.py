@@ -136,7 +136,7 @@ class FusedModel(Model):
         shape = own.shape[0], len(negatives)
         offsets = torch.full(shape, correction, dtype=dtype, device=self.problem.device)
         offsets[tuple(map(self.tensor, own[:, negatives].nonzero()))] = _NO_NEGATIVE
-        return offsets if len(row) == len(offsets) else offsets.index_select(0, self.tensor(row))
+        return offsets.index_select(0, self.tensor(row))
 
     @torch.no_grad()
     def _listen(self, fold: int) -> None:
@@ -194,7 +194,8 @@ class FusedModel(Model):
         items, unplaced = place(frozen.candidates, known, graphs.over("item").values())
         if self.plan.spectral:
             text = None if self.network.text is None else self.network.text.features
-            self.blend = Blend(items, CountedPart(graphs, text, self.plan), self.plan)
+            counted = CountedPart(graphs, text, self.plan)
+            self.blend = Blend(items, counted, self.plan, bool(self.described.any()))
             if len(valid := self.problem.valid.sample(_QUERIES_TO_WEIGH)):
                 self.blend.tune(self.read(frozen, valid), mask_seen=not split.repeats)
             items = self.blend.items()

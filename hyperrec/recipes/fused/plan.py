@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hyperrec.data import Part, Split
+from hyperrec.data.units import group_numbers
 from hyperrec.errors import HyperrecError
 from hyperrec.recipes.fused.settings import FusedSettings, Sequence, SoftmaxSettings
 
@@ -22,6 +23,8 @@ _TARGETS_IN_ALL = 10_000_000
 @dataclass(frozen=True)
 class Plan:
     has_histories: bool
+    single_items: bool
+    """Not even a basket joins two items."""
     sequence: Sequence
     reason: str
     """Why that encoder of histories."""
@@ -38,6 +41,11 @@ class Plan:
     def reads_order(self) -> bool:
         return self.sequence != "pool"
 
+    @property
+    def random_codes(self) -> bool:
+        """With order, the network has the smooth part of the spectrum, and lacks single links."""
+        return self.has_histories and self.reads_order
+
     def describe(self) -> str:
         return (
             f"histories: {self.sequence} ({self.reason}); width {self.dim} trained + "
@@ -46,12 +54,15 @@ class Plan:
 
 
 def make_plan(split: Split, shape: FusedSettings, train: SoftmaxSettings) -> Plan:
-    rows, data = split.rows(Part.TRAIN), split.data
+    data = split.data
+    rows = split.rows(Part.TRAIN) & (data.weights > 0)
     events = int(rows.sum())
     units, users, items = (
         len(pd.unique(x[rows])) for x in (split.unit, data.user_num, data.item_num)
     )
     has_histories = units - users >= _WITH_HISTORY * units
+    pairs = len(pd.unique(group_numbers(data.user_num[rows], data.item_num[rows])))
+    single_items = not has_histories and pairs - users < _WITH_HISTORY * pairs
     sequence, reason = _sequence(shape.sequence, split.ordered, has_histories)
     pooled = sequence == "pool"
 
@@ -70,6 +81,7 @@ def make_plan(split: Split, shape: FusedSettings, train: SoftmaxSettings) -> Pla
     epochs = int(np.clip(_TARGETS_IN_ALL // events, 4, 32 if has_histories else 10))
     return Plan(
         has_histories,
+        single_items,
         sequence,
         reason,
         dim,
@@ -92,7 +104,7 @@ def _sequence(asked: Sequence | None, ordered: bool, has_histories: bool) -> tup
             "as set" + "; there is no order, so it reads the rows as they stand" * as_filed,
         )
     if not has_histories:
-        return "pool", "nearly every user has one event, so tasks must relate the items"
+        return "pool", "nearly every user has one event or basket, so only tasks relate the items"
     if ordered:
         return "transformer", "the events have an order"
     return "pool", "the events have no order"
