@@ -44,6 +44,7 @@ def main() -> None:
     parser.add_argument("variants", nargs="+", choices=VARIANTS)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--split")
+    parser.add_argument("--epochs", type=int, help="in place of the default, to save time")
     parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
     options = {"split": arguments.split, "device": arguments.device, "verbose": False}
@@ -55,9 +56,8 @@ def main() -> None:
             started, variant = time.perf_counter(), VARIANTS[name]
             data = hr.load(arguments.data)
             tasks = list(filter(variant.keeps, hr.default_tasks(data)))
-            run = hr.fit(
-                data, variant.recipe, tasks=tasks, settings=variant.settings, seed=seed, **options
-            )
+            settings = variant.settings | {"train.epochs": arguments.epochs}
+            run = hr.fit(data, variant.recipe, tasks=tasks, settings=settings, seed=seed, **options)
             seconds, figures = time.perf_counter() - started, run.evaluate()
             values = [*(figures["test"][key] for key in FIGURES), figures["valid"]["ndcg@10"]]
             cells = [name, str(seed), *(f"{value:.4f}" for value in values), f"{seconds:.0f}"]
