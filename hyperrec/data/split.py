@@ -15,6 +15,8 @@ from hyperrec.errors import HyperrecError
 
 HELD_OUT_SHARE = 0.1
 """Of each user's events, for validation and again for the test, in a random split."""
+VALIDATION_USERS = 5_000
+"""Enough to choose a model by. Random rows of any more would only be missed in training."""
 _USAGE = "last, random, time:DATE, cold-items:0.1, cold-users:0.1 or none"
 
 
@@ -90,7 +92,11 @@ def _assign(data: Dataset, method: str, seed: int, unit: np.ndarray) -> np.ndarr
 
     def carve(into: Part) -> None:
         rows = np.flatnonzero(part == Part.TRAIN)
-        part[rows[_spare(data.user_num[rows], unit[rows], by_order, rng)]] = into
+        rows = rows[_spare(data.user_num[rows], unit[rows], by_order, rng)]
+        if into == Part.VALID and not by_order:
+            users = rng.permutation(np.unique(data.user_num[rows]))[:VALIDATION_USERS]
+            rows = rows[np.isin(data.user_num[rows], users)]
+        part[rows] = into
 
     if method == "none":
         return part

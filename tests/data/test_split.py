@@ -160,3 +160,9 @@ def test_folds_share_out_the_training_rows_and_hide_their_own(board, ordered):
         assert (hidden == (targets & last if ordered else targets)).all()
         shared = np.intersect1d(board.user_num[targets], board.user_num[train & ~targets])
         assert (len(shared) == 0) == ordered
+
+
+def test_random_validation_rows_come_from_a_limited_number_of_users():
+    rows = pd.DataFrame({"user": [*range(6000)] * 3, "item": [0] * 6000 + [1] * 6000 + [2] * 6000})
+    sizes = make_split(hr.Dataset(rows)).record()["split"]["rows"]
+    assert sizes == {"train": 7000, "valid": 5000, "test": 6000}
