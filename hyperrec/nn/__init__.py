@@ -1,7 +1,7 @@
 """Layers and losses. They take plain tensors and hypergraphs, and need no data set."""
 
 from hyperrec.nn.attention import attend
-from hyperrec.nn.losses import alignment, bpr, sampled_softmax
+from hyperrec.nn.losses import alignment, bpr, bpr_against_users, sampled_softmax
 from hyperrec.nn.ta_layer import Fusion, Messages, TALayer
 from hyperrec.nn.task_reader import TaskReader
 from hyperrec.nn.transformer import Transformer
@@ -15,5 +15,6 @@ __all__ = [
     "alignment",
     "attend",
     "bpr",
+    "bpr_against_users",
     "sampled_softmax",
 ]

@@ -28,6 +28,18 @@ def bpr(queries: Tensor, keys: Tensor, query: Tensor, positive: Tensor, negative
     return (F.softplus(scores[:, 1:] - scores[:, :1]) * drawn).sum() / drawn.sum().clamp(min=1)
 
 
+def bpr_against_users(queries: Tensor, query: Tensor, positives: Tensor, rivals: Tensor) -> Tensor:
+    """−log σ(own query · positive − another query · positive): PRECISE's targeted loss.
+
+    Args:
+        query, positives: [batch] rows of `queries`, and [batch, d].
+        rivals: [batch, len(queries)], true where a query may stand against that positive.
+    """
+    scores = (positives @ queries.T).float()
+    losses = F.softplus(scores - scores.gather(1, query[:, None]))
+    return (losses * rivals).sum() / rivals.sum().clamp(min=1)
+
+
 def alignment(queries: Tensor, keys: Tensor, query: Tensor, key: Tensor) -> Tensor:
     """‖query − key‖²."""
     # Unlike `x[rows]`, `embedding` has a backward pass that is the same on every CPU run.

@@ -1,45 +1,91 @@
-"""A causal pre-norm Transformer over many short sequences."""
+"""A pre-norm Transformer over many short sequences."""
+
+from typing import Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from hyperrec.data.ranges import ranges
 from hyperrec.nn.dropout import Dropout
 
+Style = Literal["plain", "llama"]
+
 
 class Transformer(nn.Module):
-    """Position enters as a learned attention bias by distance, so any sequence may start anywhere.
+    """Position enters only by distance, so any sequence may start anywhere.
 
     That lets short sequences share a row, where padding each would waste six tokens in seven.
+
+    Args:
+        style: `plain` has a learned attention bias for each distance below `length`, LayerNorm and
+            a GELU network. `llama` has rotary positions, RMSNorm and a gated network, and drops
+            attention weights where `plain` drops a block's outputs.
+        causal: whether later tokens are hidden from earlier ones.
     """
 
-    def __init__(self, dim: int, layers: int, heads: int, length: int, dropout: float) -> None:
+    def __init__(
+        self,
+        dim: int,
+        layers: int,
+        heads: int,
+        length: int,
+        dropout: float,
+        style: Style = "plain",
+        causal: bool = True,
+    ) -> None:
         super().__init__()
-        self.blocks = nn.ModuleList(_Block(dim, heads, length, dropout) for _ in range(layers))
-        self.norm = nn.LayerNorm(dim)
+        llama, self.causal = style == "llama", causal
+        self.blocks = nn.ModuleList(
+            _LlamaBlock(dim, heads, dropout) if llama else _PlainBlock(dim, heads, length, dropout)
+            for _ in range(layers)
+        )
+        self.norm = _RmsNorm(dim) if llama else nn.LayerNorm(dim)
 
-    def forward(self, x: Tensor, lengths: np.ndarray, wanted: Tensor) -> Tensor:
-        """From the sequences' tokens, end to end, to the states of the `wanted` tokens."""
+    def forward(self, x: Tensor, lengths: np.ndarray, wanted: Tensor | None = None) -> Tensor:
+        """From the sequences' tokens, end to end, to the states of the `wanted` ones, or of all."""
         starts, rows, width = _pack(lengths)
         slots = torch.as_tensor(ranges(starts, lengths), device=x.device)
         owner = torch.full((rows * width,), -1, device=x.device)
         owner[slots] = torch.as_tensor(np.repeat(starts, lengths), device=x.device)
         owner, steps = owner.view(rows, 1, width), torch.arange(width, device=x.device)
-        distance = steps[:, None] - steps
-        hidden = (owner[..., None] != owner[..., None, :]) | (distance < 0)
+        hidden = owner[..., None] != owner[..., None, :]
+        if self.causal:
+            hidden |= steps[:, None] < steps
         mask = x.new_zeros(hidden.shape).masked_fill_(hidden, -torch.inf)
 
         x = x.new_zeros(rows * width, x.shape[1]).index_copy(0, slots, x)
-        for block in self.blocks:
-            kept = slots[wanted] if block is self.blocks[-1] else None
-            x = block(x, distance.clamp(min=0), mask, kept)
-        return self.norm(x)
+        for block in self.blocks[:-1]:
+            x = block(x, mask, None)
+        return self.norm(self.blocks[-1](x, mask, slots if wanted is None else slots[wanted]))
 
 
 class _Block(nn.Module):
+    heads: int
+    attention: nn.Module
+    merge: nn.Module
+    feed_forward: nn.Module
+
+    def forward(self, x: Tensor, mask: Tensor, kept: Tensor | None) -> Tensor:
+        rows, _, width, _ = mask.shape
+        q, k, v = self.attention(x).view(rows, width, 3, self.heads, -1).unbind(2)
+        # On rows this short, the plain formula is twice as fast as torch's attention kernel.
+        read = (self.weights(q, k, mask) @ v.transpose(1, 2)).transpose(1, 2).reshape(x.shape)
+        if kept is not None:
+            x, read = x.index_select(0, kept), read.index_select(0, kept)
+        x = x + self.merge(read)
+        return x + self.feed_forward(x)
+
+    def weights(self, q: Tensor, k: Tensor, mask: Tensor) -> Tensor:
+        """From [rows, width, heads, d] twice to [rows, heads, width, width]."""
+        return (q.transpose(1, 2) @ k.permute(0, 2, 3, 1) * q.shape[-1] ** -0.5 + mask).softmax(-1)
+
+
+class _PlainBlock(_Block):
     def __init__(self, dim: int, heads: int, length: int, dropout: float) -> None:
         super().__init__()
+        self.heads = heads
         self.attention = nn.Sequential(nn.LayerNorm(dim), nn.Linear(dim, 3 * dim))
         self.merge = nn.Sequential(nn.Linear(dim, dim), Dropout(dropout))
         self.feed_forward = nn.Sequential(
@@ -53,17 +99,55 @@ class _Block(nn.Module):
         slopes = torch.linspace(1, 0.3, heads)[:, None]
         self.distance_bias = nn.Parameter(-slopes * torch.arange(length).log1p())
 
-    def forward(self, x: Tensor, distance: Tensor, mask: Tensor, kept: Tensor | None) -> Tensor:
-        heads, (rows, _, width, _) = len(self.distance_bias), mask.shape
-        q, k, v = self.attention(x).view(rows, width, 3, heads, -1).permute(2, 0, 3, 1, 4)
-        bias = self.distance_bias.index_select(1, distance.flatten()).view(heads, width, width)
-        # On rows this short, the plain formula is twice as fast as torch's attention kernel.
-        weights = (q @ k.mT * q.shape[-1] ** -0.5 + bias.to(mask.dtype) + mask).softmax(-1)
-        read = (weights @ v).transpose(1, 2).reshape(x.shape)
-        if kept is not None:
-            x, read = x.index_select(0, kept), read.index_select(0, kept)
-        x = x + self.merge(read)
-        return x + self.feed_forward(x)
+    def weights(self, q: Tensor, k: Tensor, mask: Tensor) -> Tensor:
+        steps = torch.arange(mask.shape[-1], device=mask.device)
+        distance = (steps[:, None] - steps).abs()
+        bias = self.distance_bias.index_select(1, distance.flatten()).view(-1, *distance.shape)
+        return super().weights(q, k, bias.to(mask.dtype) + mask)
+
+
+class _LlamaBlock(_Block):
+    def __init__(self, dim: int, heads: int, dropout: float) -> None:
+        super().__init__()
+        self.heads, self.dropout = heads, Dropout(dropout)
+        project = nn.Linear(dim, 3 * dim)
+        self.attention = nn.Sequential(_RmsNorm(dim), project)
+        # Llama has no bias here. Rotary positions only turn what queries and keys hold, so a head
+        # needs something constant in both to attend by distance alone, as to the token before.
+        project.bias.data[: 2 * dim] = torch.randn(dim).repeat(2)
+        self.merge = nn.Linear(dim, dim, bias=False)
+        self.feed_forward = nn.Sequential(
+            _RmsNorm(dim),
+            nn.Linear(dim, 2 * dim, bias=False),
+            _SwiGlu(),
+            nn.Linear(dim, dim, bias=False),
+        )
+
+    def weights(self, q: Tensor, k: Tensor, mask: Tensor) -> Tensor:
+        pairs = q.shape[-1] // 2
+        speeds = 10_000 ** -(torch.arange(pairs, device=q.device) / pairs)
+        angles = torch.arange(q.shape[1], device=q.device)[:, None, None] * speeds
+        cos = angles.cos().repeat(1, 1, 2).to(q.dtype)
+        sin = torch.cat([-angles.sin(), angles.sin()], -1).to(q.dtype)
+        q, k = (torch.addcmul(x * cos, x.roll(pairs, -1), sin) for x in (q, k))
+        return self.dropout(super().weights(q, k, mask))
+
+
+class _SwiGlu(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        gate, value = x.chunk(2, -1)
+        return F.silu(gate) * value
+
+
+class _RmsNorm(nn.Module):
+    """In the type of its input. On a CPU, torch's own makes several float32 copies."""
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.ones(dim))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * ((x * x).mean(-1, keepdim=True) + 1e-6).rsqrt() * self.weight.to(x.dtype)
 
 
 def _pack(lengths: np.ndarray) -> tuple[np.ndarray, int, int]:

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from hyperrec.nn import alignment, bpr
+from hyperrec.nn import alignment, bpr, bpr_against_users
 
 
 def test_bpr_equals_the_formula_and_skips_missing_negatives():
@@ -32,3 +32,12 @@ def test_bpr_is_finite_at_a_huge_gap(gap, loss):
 def test_alignment():
     keys = torch.tensor([[3.0, 4], [1, 0]])
     assert alignment(torch.zeros(1, 2), keys, torch.tensor([0, 0]), torch.tensor([0, 1])) == 13
+
+
+def test_bpr_against_users_is_the_mean_over_the_allowed_pairs():
+    queries, positives, query = torch.randn(3, 4), torch.randn(2, 4), torch.tensor([2, 0])
+    rivals = torch.tensor([[True, True, False], [False, False, True]])
+    gaps = [positives[t] @ (queries[query[t]] - queries[v]) for t, v in [(0, 0), (0, 1), (1, 2)]]
+    expected = -torch.stack(gaps).sigmoid().log().mean()
+    torch.testing.assert_close(bpr_against_users(queries, query, positives, rivals), expected)
+    assert bpr_against_users(queries, query, positives, rivals & False) == 0
