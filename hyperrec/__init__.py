@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 if TYPE_CHECKING:
     from hyperrec import encoders as encoders
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from hyperrec.data import load as load
     from hyperrec.errors import HyperrecError as HyperrecError
     from hyperrec.hypergraph import Hypergraph as Hypergraph
+    from hyperrec.recipes.backbone import pretrain_mpt as pretrain_mpt
     from hyperrec.run.fit import fit as fit
     from hyperrec.run.run import Run as Run
     from hyperrec.run.run import load_run as load_run
@@ -26,6 +27,7 @@ _HOMES = {
     "load": "data",
     "HyperrecError": "errors",
     "Hypergraph": "hypergraph",
+    "pretrain_mpt": "recipes.backbone",
     "fit": "run.fit",
     "Run": "run.run",
     "load_run": "run.run",

@@ -31,6 +31,8 @@ class Settings(BaseModel):
                 raise HyperrecError(
                     f"{source} has no setting {key!r}; it has {listing(known, most=40) or 'none'}"
                 ) from None
+            if not key:  # a rule over several settings
+                raise HyperrecError(f"{source}: {fault['ctx']['error']}") from None
             raise HyperrecError(f"{source}: {key}={fault['input']!r}: {fault['msg']}") from None
 
 

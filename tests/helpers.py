@@ -2,13 +2,14 @@
 
 import numpy as np
 import pandas as pd
+from tiny import language_model
 
 import hyperrec as hr
 from hyperrec.data import make_split
 from hyperrec.tasks import compile_tasks
 from hyperrec.tasks.compile import ROLES
 
-EMBEDDING_RECIPES = ["fused", "uprth", "sasrec", "lightgcn"]
+EMBEDDING_RECIPES = ["fused", "uprth", "precise", "mpt", "sasrec", "lightgcn"]
 RECIPES = [*EMBEDDING_RECIPES, "transitions", "itemknn", "popular"]
 AWKWARD_IDS = ["007", "7", "1e3", "NA", "null", "9007199254740993", "Zoë", "New York", "a,b"]
 
@@ -33,13 +34,25 @@ def checkerboard(users=60, items=40, each=8, groups=4, seed=0):
     return pd.DataFrame(rows, columns=["user", "item", "position"]), pd.DataFrame(catalogue)
 
 
+def two_domains(users=150, seed=0):
+    """Each user walks a ring of 20 foods and a ring of 20 tools, and switches at random."""
+    rng, rows = np.random.default_rng(seed), []
+    for user in range(users):
+        at = dict(zip(["food", "tool"], rng.integers(20, size=2), strict=True))
+        for position, scenario in enumerate(["food", "tool", *rng.choice(list(at), 8)]):
+            at[scenario] = (at[scenario] + 1) % 20
+            rows.append((f"u{user}", f"{scenario}{at[scenario]}", position, scenario))
+    return pd.DataFrame(rows, columns=["user", "item", "position", "scenario"])
+
+
 def quick_fit(data, recipe="uprth", settings=None, **options):
-    settings = (
-        {"train.epochs": 3}
-        | ({"model.text": "none"} if recipe == "fused" else {})
-        | (settings or {})
-    )
-    return hr.fit(data, recipe, settings=settings, verbose=False, **options)
+    """With a tiny language model where the recipe is about text, and else with none."""
+    quick = {"train.epochs": 3} | ({"model.backbone": "random"} if recipe == "mpt" else {})
+    if recipe in ("precise", "mpt") and any(column.kind == "text" for column in data.columns):
+        quick |= {"model.text_model": language_model(), "model.text_tokens": 24}
+    elif recipe in ("fused", "precise", "mpt"):
+        quick["model.text"] = "none"
+    return hr.fit(data, recipe, settings=quick | (settings or {}), verbose=False, **options)
 
 
 def parts(split):

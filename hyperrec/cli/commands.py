@@ -1,6 +1,8 @@
 """The commands and their options."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -30,6 +32,14 @@ SplitMethod = Annotated[
     str | None, Option(help="last, random, time:DATE, cold-items:0.1, cold-users:0.1 or none.")
 ]
 SplitSeed = Annotated[int, Option(help="The seed of the split.")]
+Scenario = Annotated[str | None, Option(metavar="NAME", help="A value of the scenario column.")]
+Changes = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change a setting; repeat for more."),
+]
+Device = Annotated[str, Option(help="cpu, cuda, cuda:1, ...")]
+Resume = Annotated[bool, Option("--resume", help="Go on from the last checkpoint.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what the folder holds.")]
 TaskFiles = Annotated[
     list[Path] | None, Option(metavar="FILE.py", help="Add the tasks of a file. May be repeated.")
 ]
@@ -88,24 +98,21 @@ def train(
     recipe: Annotated[
         str | None,
         Option(
-            help="fused (the default), uprth, sasrec, lightgcn, transitions, itemknn, popular, "
-            "or a TOML file."
+            help="fused (the default), uprth, precise, mpt, sasrec, lightgcn, transitions, "
+            "itemknn, popular, or a TOML file."
         ),
     ] = None,
-    changes: Annotated[
-        list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="Change a setting, as in train.epochs=6."),
-    ] = None,
+    changes: Changes = None,
     task: TaskFiles = None,
     seed: Annotated[int, Option(help="The seed of the model.")] = 0,
     split: SplitMethod = None,
     split_seed: SplitSeed = 0,
     warm_start: Annotated[
-        Path | None, Option(metavar="RUN", help="Start from a run's ID tables.")
+        Path | None, Option(metavar="RUN", help="Start from a run's weights.")
     ] = None,
-    device: Annotated[str, Option(help="cpu, cuda, cuda:1, ...")] = "cpu",
-    resume: Annotated[bool, Option("--resume", help="Go on from the last checkpoint.")] = False,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in RUN.")] = False,
+    device: Device = "cpu",
+    resume: Resume = False,
+    overwrite: Overwrite = False,
     user: UserColumn = None,
     item: ItemColumn = None,
     time: TimeColumn = None,
@@ -120,7 +127,7 @@ def train(
         data, user=user, item=item, timestamp=time, encoding=encoding, date_format=date_format
     )
     tasks = _tasks(dataset, task)
-    try:
+    with _resumable():
         run = hr.fit(
             dataset,
             recipe,
@@ -135,27 +142,61 @@ def train(
             resume=resume,
             overwrite=overwrite,
         )
-    except KeyboardInterrupt:
-        show.remark("interrupted; to go on, run the command again with --resume")
-        raise
     show.metrics(run.manifest, run.evaluate())
     show.remark(f"saved the run to {out}")
+
+
+@app.command()
+def pretrain_mpt(
+    out: Annotated[
+        Path | None, Option(metavar="BACKBONE", help="A new folder; one in the cache by default.")
+    ] = None,
+    size: Annotated[str, Option(help="small, for a CPU, or paper.")] = "small",
+    changes: Changes = None,
+    seed: Annotated[int, Option(help="The seed of the weights and the chains.")] = 0,
+    device: Device = "cpu",
+    resume: Resume = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Pretrain an MPT backbone on Markov chains. It needs no data."""
+    from hyperrec.cli import show
+
+    settings = dict(map(_setting, changes or []))
+    with _resumable():
+        backbone = hr.pretrain_mpt(
+            out,
+            size,
+            settings=settings,
+            seed=seed,
+            device=device,
+            resume=resume,
+            overwrite=overwrite,
+        )
+    last = backbone.log[-1]
+    names = ["uniform", "state counts", "unseen chains", "Bayes limit"]
+    show.table([*names, "gap closed"], [[*(last[name] for name in names), backbone.gap_closed]])
+    show.remark(f"the backbone is in {backbone.folder}; name that folder as model.backbone")
 
 
 @app.command()
 def evaluate(
     run: RunFolder,
     k: Annotated[list[int] | None, Option("-k", help="A cut-off; 10 and 20 by default.")] = None,
+    scenario: Scenario = None,
     as_json: AsJson = False,
 ) -> None:
     """Show Recall, HR, NDCG, MRR and coverage on the held-out rows."""
     from hyperrec.cli import show
+    from hyperrec.run.run import DEFAULT_KS, of_scenario
 
     opened = hr.load_run(run)
-    figures = opened.evaluate(k) if k else opened.evaluate()
+    figures = opened.evaluate(k or DEFAULT_KS, scenario)
+    manifest = opened.manifest
+    if scenario is not None:
+        manifest = manifest | {"popularity": of_scenario(manifest["popularity"], scenario)}
     context = ("recipe", "split", "mask_seen", "not_split", "popularity")
-    report = figures | {name: opened.manifest[name] for name in context}
-    print(json.dumps(report, indent=1)) if as_json else show.metrics(opened.manifest, figures)
+    report = figures | {name: manifest[name] for name in context}
+    print(json.dumps(report, indent=1)) if as_json else show.metrics(manifest, figures)
 
 
 @app.command()
@@ -168,6 +209,7 @@ def recommend(
     out: Annotated[
         Path | None, Option(metavar="FILE", help="CSV or .parquet; else stdout.")
     ] = None,
+    scenario: Scenario = None,
     mark_fallback: Annotated[
         bool, Option("--mark-fallback", help="Add a column that marks users with no history.")
     ] = False,
@@ -176,7 +218,7 @@ def recommend(
     from hyperrec.cli import show
     from hyperrec.run.export import write_table
 
-    rows = hr.load_run(run).recommend(users or None, k)
+    rows = _open(run, scenario).recommend(users or None, k, scenario)
     fallback = rows["user"][rows["fallback"]].unique()
     defused = write_table(rows if mark_fallback else rows.drop(columns="fallback"), out)
     if len(fallback):
@@ -198,11 +240,32 @@ def export(
     run: RunFolder,
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the files.")],
     format: Annotated[str, Option(help="parquet")] = "parquet",
+    scenario: Scenario = None,
 ) -> None:
     """Write the embeddings: a file of id and vector for each node type."""
     from hyperrec.cli import show
 
-    show.remark(f"wrote {listing(hr.load_run(run).export(out, format))}")
+    show.remark(f"wrote {listing(_open(run, scenario).export(out, format, scenario))}")
+
+
+def _open(folder: Path, scenario: str | None) -> "hr.Run":
+    from hyperrec.cli import show
+
+    run = hr.load_run(folder)
+    if scenario is not None and not run.adapts_to(scenario):
+        show.remark(f"this run ranks for {scenario} as it does with no scenario")
+    return run
+
+
+@contextmanager
+def _resumable() -> Iterator[None]:
+    from hyperrec.cli import show
+
+    try:
+        yield
+    except KeyboardInterrupt:
+        show.remark("interrupted; to go on, run the command again with --resume")
+        raise
 
 
 def _tasks(data: "Dataset", files: list[Path] | None) -> list["Task"]:

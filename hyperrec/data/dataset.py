@@ -1,6 +1,7 @@
 """The `Dataset`: interactions, node tables and side tables, under the user's own IDs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,9 +14,10 @@ from hyperrec.data.options import DataOptions
 from hyperrec.data.table import Table
 from hyperrec.data.times import as_numbers
 from hyperrec.data.vocabulary import Vocabulary
-from hyperrec.errors import HyperrecError
+from hyperrec.errors import HyperrecError, listing
 
 Source: TypeAlias = pd.DataFrame | Table
+ANY_SCENARIO = -1
 
 
 class Dataset:
@@ -106,6 +108,13 @@ class Dataset:
             else []
         )
 
+    @cached_property
+    def scenario_num(self) -> np.ndarray:
+        """Each interaction's place in `scenarios`, or `ANY_SCENARIO` where there are none."""
+        if "scenario" in self.interactions:
+            return pd.factorize(self.interactions["scenario"], sort=True)[0]
+        return np.full(len(self.interactions), ANY_SCENARIO)
+
     def __repr__(self) -> str:
         counts = [f"{len(vocabulary):,} {node}s" for node, vocabulary in self.vocabularies.items()]
         return f"<Dataset: {', '.join(counts)}, {len(self.interactions):,} interactions>"
@@ -141,6 +150,13 @@ class Dataset:
                     raise HyperrecError(
                         f"columns.{node}.{name} is set, but there is no such column"
                     )
+
+
+def scenario_number(name: str, scenarios: Sequence[str]) -> int:
+    if name in scenarios:
+        return scenarios.index(name)
+    known = f"only {listing(map(repr, scenarios), 20)}" if scenarios else "no `scenario` column"
+    raise HyperrecError(f"there is no scenario {name!r}: the data has {known}")
 
 
 def singulars(name: str) -> list[str]:

@@ -4,14 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
+from hyperrec.data.dataset import ANY_SCENARIO
 from hyperrec.data.ranges import ranges
 from hyperrec.data.split import Part, Split
 from hyperrec.data.units import group_numbers
-
-ANY_SCENARIO = -1
 
 
 @dataclass(frozen=True)
@@ -28,6 +26,8 @@ class Histories:
     target_query: np.ndarray
     target_item: np.ndarray
     num_items: int
+    event_scenario: np.ndarray | None = None
+    """Of each event. A saved run does not keep it."""
 
     def __len__(self) -> int:
         return len(self.user)
@@ -57,7 +57,9 @@ class Histories:
         """At most so many of the queries, always the same ones."""
         if len(self) <= most:
             return self
-        queries = np.sort(np.random.default_rng(0).permutation(len(self))[:most])
+        return self.take(np.sort(np.random.default_rng(0).permutation(len(self))[:most]))
+
+    def take(self, queries: np.ndarray) -> "Histories":
         lengths, targets = np.diff(self.offsets)[queries], self.targets[queries].tocoo()
         events = ranges(self.offsets[queries], lengths)
         return Histories(
@@ -69,6 +71,7 @@ class Histories:
             targets.row,
             targets.col,
             self.num_items,
+            None if self.event_scenario is None else self.event_scenario[events],
         )
 
     @cached_property
@@ -90,10 +93,7 @@ class Histories:
 
         Rows marked in `unscored` are no targets, because something was trained on them.
         """
-        data = split.data
-        scenario = np.full(len(split.part), ANY_SCENARIO)
-        if data.scenarios:
-            scenario = pd.factorize(data.interactions["scenario"], sort=True)[0]
+        data, scenario = split.data, split.data.scenario_num
         asked = np.flatnonzero(split.rows(part) & (True if unscored is None else ~unscored))
         target_query = group_numbers(data.user_num[asked], scenario[asked])
         first = asked[np.unique(target_query, return_index=True)[1]]
@@ -124,8 +124,9 @@ class Histories:
         data = split.data
         offsets = np.searchsorted(query, np.arange(len(user) + 1))
         item, weight = data.item_num[rows], data.weights[rows]
+        asked = target_query, target_item
         return cls(
-            user, scenario, offsets, item, weight, target_query, target_item, len(data.items)
+            user, scenario, offsets, item, weight, *asked, len(data.items), data.scenario_num[rows]
         )
 
 

@@ -1,12 +1,29 @@
 """Frozen features, such as sentence embeddings, through a small trained network."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from hyperrec.encoders.base import Encoder
 
-_LENGTH = 5
+LENGTH = 5
 """Of each row, so that the features outweigh a fresh ID vector."""
+
+
+def centred(features: Tensor) -> Tensor:
+    """Unit rows, less the large component that sentence embeddings share. Zeros stay zeros."""
+    known = features.any(1, keepdim=True)
+    return F.normalize((features - features.sum(0) / known.sum().clamp(min=1)) * known)
+
+
+def whitening(x: Tensor) -> Tensor:
+    """The symmetric matrix that evens out the variance of centred rows, at a typical length of 1.
+
+    What tells two similar texts apart lies in directions of little variance, and is learned late.
+    """
+    variances, axes = torch.linalg.eigh(x.T @ x / len(x))
+    gains = 1 / (variances + 0.05 * variances.mean()).clamp(min=1e-8)
+    return axes * (gains / (gains @ variances).clamp(min=1)).sqrt() @ axes.T
 
 
 class FrozenFeatures(Encoder):
@@ -14,16 +31,37 @@ class FrozenFeatures(Encoder):
 
     def __init__(self, features: Tensor, dim: int) -> None:
         super().__init__(len(features), dim)
-        width, known = features.shape[1], features.any(1, keepdim=True)
-        # Sentence embeddings share one large component, which tells no two nodes apart.
-        centred = (features - features.sum(0) / known.sum().clamp(min=1)) * known
         self.features: Tensor
-        self.register_buffer("features", F.normalize(centred) * _LENGTH, persistent=False)
-        self.network = nn.Sequential(
+        self.register_buffer("features", self.prepare(features) * LENGTH, persistent=False)
+        self.network = self.layers(features.shape[1], dim)
+
+    def prepare(self, features: Tensor) -> Tensor:
+        return centred(features)
+
+    def layers(self, width: int, dim: int) -> nn.Module:
+        return nn.Sequential(
             nn.Linear(width, dim, bias=False), nn.GELU(), nn.Linear(dim, dim, bias=False)
         )
 
     def forward(self, nodes: Tensor | None = None, fold: int | None = None) -> Tensor:
         return self.network(
             self.features if nodes is None else self.features.index_select(0, nodes)
+        )
+
+
+class Adaptor(FrozenFeatures):
+    """MPT's network, for features that must tell nodes apart with no ID vector to help.
+
+    Its RMSNorm is left out: on rows of one length it is a scale, which the first layer can learn.
+    """
+
+    def prepare(self, features: Tensor) -> Tensor:
+        x = centred(features)
+        return F.normalize(x @ whitening(x))
+
+    def layers(self, width: int, dim: int) -> nn.Module:
+        return nn.Sequential(
+            nn.Linear(width, 4 * dim, bias=False),
+            nn.LeakyReLU(),
+            nn.Linear(4 * dim, dim, bias=False),
         )

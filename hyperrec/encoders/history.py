@@ -1,6 +1,7 @@
 """Encoders that read users' histories of item vectors."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch.nn import functional as F
 from torch.nn.utils.rnn import PackedSequence
 
 from hyperrec.data.ranges import ranges
+from hyperrec.errors import HyperrecError
 from hyperrec.hypergraph.sparse import Pattern
 from hyperrec.nn.dropout import Dropout
 from hyperrec.nn.precision import working_type
@@ -36,6 +38,8 @@ class Events(NamedTuple):
 class HistoryEncoder(nn.Module, ABC):
     length: int | None = None
     """The most events of one history. `None` for an encoder that ignores order."""
+    frozen: Collection[nn.Parameter] = ()
+    """The parameters that no stage may train."""
 
     def __init__(self, dim: int, dropout: float) -> None:
         super().__init__()
@@ -69,6 +73,65 @@ class CausalTransformer(HistoryEncoder):
 
     def read(self, items: Tensor, events: Events, after: Tensor) -> Tensor:
         return self.transformer(self.tokens(items, events.item), events.lengths, after)
+
+
+class BidirectionalTransformer(HistoryEncoder):
+    """PRECISE's targeted encoder: no causal mask, and an MLP over the states of all positions.
+
+    It has one state for each history: the whole. The MLP's result is added to the last position's
+    state and starts at 0, so that a `CausalTransformer`'s weights are a good start.
+    """
+
+    length: int
+
+    def __init__(
+        self, dim: int, layers: int = 2, heads: int = 2, length: int = 50, dropout: float = 0.3
+    ) -> None:
+        super().__init__(dim, dropout)
+        self.length = length
+        self.transformer = Transformer(dim, layers, heads, length, dropout, causal=False)
+        self.positions, self.output = nn.Linear(length * dim, dim), nn.Linear(dim, dim)
+        nn.init.zeros_(self.output.weight)
+        nn.init.zeros_(self.output.bias)
+
+    def read(self, items: Tensor, events: Events, after: Tensor) -> Tensor:
+        states = self.transformer(self.tokens(items, events.item), events.lengths)
+        owners = np.repeat(np.arange(len(events.lengths)), events.lengths)
+        ages = events.last[owners] - np.arange(len(owners))
+        owner, age = (torch.as_tensor(a, device=items.device) for a in (owners, ages))
+        # The last event comes first, so the padding that no history reaches can be left out.
+        longest = int(events.lengths.max())
+        rows = states.new_zeros(len(events.lengths) * longest, states.shape[1])
+        rows = rows.index_copy(0, owner * longest + age, self.dropout(states))
+        rows = rows.view(len(events.lengths), -1)
+        hidden = F.linear(rows, self.positions.weight[:, : rows.shape[1]], self.positions.bias)
+        summary = self.output(F.gelu(hidden))
+        return states.index_select(0, after) + summary.index_select(0, owner[after])
+
+
+class PretrainedTransformer(HistoryEncoder):
+    """A causal Transformer whose weights are frozen. With a `rank`, LoRA adapts each projection."""
+
+    def __init__(
+        self, transformer: Transformer, dim: int, length: int, dropout: float, rank: int = 0
+    ) -> None:
+        super().__init__(dim, dropout)
+        self.length, self.transformer = length, transformer
+        self.frozen = set(transformer.parameters())
+        # Frozen blocks add a fixed amount, so the inputs' length decides how much they matter.
+        self.log_gain = nn.Parameter(torch.tensor([1.5]))
+        if rank:
+            try:
+                from peft import LoraConfig, inject_adapter_in_model
+            except ImportError:
+                raise HyperrecError("LoRA needs `pip install 'hyperrec[text]'`") from None
+            linear = [n for n, m in transformer.named_modules() if isinstance(m, nn.Linear)]
+            config = LoraConfig(r=rank, lora_alpha=rank, target_modules=linear)
+            inject_adapter_in_model(config, transformer)
+
+    def read(self, items: Tensor, events: Events, after: Tensor) -> Tensor:
+        x = self.tokens(items, events.item)
+        return self.transformer(x * self.log_gain.exp().to(x.dtype), events.lengths, after)
 
 
 class Gru(HistoryEncoder):

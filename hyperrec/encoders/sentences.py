@@ -1,26 +1,16 @@
 """Sentence embeddings from a pretrained model, computed once and kept on disk."""
 
-import hashlib
-import json
-import os
 from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from platformdirs import user_cache_path
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
 from torch import Tensor
 
 from hyperrec.console import Reporter
-from hyperrec.errors import HyperrecError
-from hyperrec.files import atomic
+from hyperrec.encoders.text_models import DEFAULT_MODEL, cached, loading
 from hyperrec.nn.precision import has_bfloat16
 
-DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _TEXTS_AT_ONCE = 1024
 
 
@@ -36,39 +26,20 @@ def embed_sentences(
     `model` is a name on the Hugging Face hub, or a folder.
     """
     distinct, rows = np.unique(np.array(texts, dtype=object), return_inverse=True)
-    path = _cache_path(list(distinct), model, tokens)
-    try:
-        vectors = load_file(path)["vectors"]
-    except (OSError, SafetensorError):
+
+    def compute() -> Tensor:
         encoder = _load(model, tokens, torch.device(device))
-        vectors = _encode(encoder, distinct, reporter or Reporter(verbose=False))
-        # A home that cannot be written to, as in many containers, costs time and nothing else.
-        with suppress(OSError), atomic(path) as partial:
-            partial.write_bytes(save({"vectors": vectors}))
+        return _encode(encoder, distinct, reporter or Reporter(verbose=False))
+
+    vectors = cached("sentences", model, tokens, list(distinct), compute)
     return (vectors.float() * torch.from_numpy(distinct != "")[:, None])[rows]
 
 
-def _cache_path(texts: list[str], model: str, tokens: int) -> Path:
-    files = [file for file in sorted(Path(model).rglob("*")) if file.is_file()]
-    versions = [(str(file.resolve()), file.stat().st_mtime_ns) for file in files]
-    key = hashlib.sha256(json.dumps([model, versions, tokens, texts]).encode()).hexdigest()
-    folder = Path(os.environ.get("HYPERREC_CACHE") or user_cache_path("hyperrec"))
-    return folder / "sentences" / f"{key[:32]}.safetensors"
-
-
 def _load(model: str, tokens: int, device: torch.device) -> Any:
-    advice = "To train without it, set model.text=none"
-    try:
+    with loading(model):
         from sentence_transformers import SentenceTransformer
-    except ImportError:
-        raise HyperrecError(
-            f"the text model needs `pip install 'hyperrec[text]'`. {advice}"
-        ) from None
-    try:
+
         encoder = SentenceTransformer(model, device=str(device))
-    except Exception as error:  # the hub's client, the tokenizers and torch each have their own
-        cause = " ".join(str(error).split())[:200]
-        raise HyperrecError(f"cannot load the text model {model!r} ({cause}). {advice}") from None
     encoder.max_seq_length = min(tokens, encoder.max_seq_length or tokens)
     return encoder.to(torch.bfloat16) if has_bfloat16(device) else encoder
 

@@ -1,6 +1,6 @@
 """Full-ranking evaluation, overall and for each scenario."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import torch
 
 from hyperrec.data import Histories
 from hyperrec.ranking.metrics import summarise
-from hyperrec.ranking.outputs import Outputs
+from hyperrec.ranking.outputs import Outputs, Vectors
 from hyperrec.ranking.top_k import top_k
 
 
@@ -22,10 +22,24 @@ def evaluate(
     scenarios: Sequence[str] = (),
     device: torch.device | str = "cpu",
 ) -> dict[str, Any]:
-    items, _ = top_k(outputs, name, histories, max(ks), mask_seen=mask_seen, device=device)
+    items = np.empty((len(histories), min(max(ks), histories.num_items)), np.int64)
+    for model, queries in _answering(outputs, histories):
+        items[queries], _ = top_k(
+            model, name, histories, max(ks), mask_seen=mask_seen, queries=queries, device=device
+        )
     figures: dict[str, Any] = summarise(items, histories.targets, ks)
     for number, scenario in enumerate(scenarios):
         if len(rows := np.flatnonzero(histories.scenario == number)):
             by_scenario = figures.setdefault("scenarios", {})
             by_scenario[scenario] = summarise(items[rows], histories.targets[rows], ks)
     return figures
+
+
+def _answering(outputs: Outputs, histories: Histories) -> Iterator[tuple[Outputs, np.ndarray]]:
+    """Each model with its queries: a scenario's own, where it has one."""
+    left = np.ones(len(histories), dtype=bool)
+    if isinstance(outputs, Vectors):
+        for scenario in map(int, outputs.scenario_items):
+            left &= histories.scenario != scenario
+            yield outputs.with_items_of(scenario), np.flatnonzero(histories.scenario == scenario)
+    yield outputs, np.flatnonzero(left)

@@ -1,6 +1,6 @@
 """What a trained model leaves behind: enough to rank, with no model code."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import sparse
@@ -18,6 +18,22 @@ class Vectors:
     """By name of a `Histories`, a row for each of its queries."""
     fallback: dict[str, np.ndarray]
     """Likewise, marks the queries of which nothing is known. Their vector ranks by popularity."""
+    shifts: dict[str, np.ndarray] = field(default_factory=dict)
+    """By a scenario's number, one vector to add to the `known` users when they ask there."""
+    scenario_items: dict[str, np.ndarray] = field(default_factory=dict)
+    """By the number of a scenario that has a model of its own, that model's items."""
+    scenario_users: dict[str, np.ndarray] = field(default_factory=dict)
+    """Likewise, its `known` users. A held-out query's row in `users` is already its scenario's."""
+
+    def within(self, scenario: int) -> "Vectors":
+        """With the items and the `known` users of one scenario."""
+        key = str(scenario)
+        known = self.scenario_users.get(key, self.users["known"]) + self.shifts.get(key, 0)
+        return replace(self.with_items_of(scenario), users=self.users | {"known": known})
+
+    def with_items_of(self, scenario: int) -> "Vectors":
+        items = self.scenario_items.get(str(scenario), self.nodes["item"])
+        return replace(self, nodes=self.nodes | {"item": items})
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,11 @@ from torch import Tensor, nn
 
 from hyperrec.console import Reporter
 from hyperrec.data import Dataset, Folds, Histories, Split
-from hyperrec.encoders import IdTable
+from hyperrec.encoders import IdTable, TokenStates
 from hyperrec.hypergraph import TypedHypergraph
 from hyperrec.ranking.evaluation import evaluate
 from hyperrec.ranking.outputs import Outputs, Vectors
+from hyperrec.recipes.backbone import Backbone
 from hyperrec.settings import Settings
 from hyperrec.training import Stage
 
@@ -30,14 +31,23 @@ class TrainSettings(Settings):
 
 
 @dataclass(frozen=True)
+class Pretrained:
+    """What a recipe takes from models that were trained elsewhere."""
+
+    text: Tensor | None = None
+    """A frozen vector for each item's text; zeros where it has none."""
+    tokens: TokenStates | None = None
+    backbone: Backbone | None = None
+
+
+@dataclass(frozen=True)
 class Problem:
     split: Split
     graphs: TypedHypergraph
     folds: Folds | None
     valid: Histories
     device: torch.device
-    text: Tensor | None = None
-    """Frozen features of the items, from `Recipe.text`."""
+    pretrained: Pretrained = Pretrained()
 
 
 class Model(nn.Module, ABC):
@@ -54,6 +64,14 @@ class Model(nn.Module, ABC):
 
     def id_tables(self) -> dict[str, IdTable]:
         """By node type, the tables that a warm start fills."""
+        return {}
+
+    def hyperedge_tables(self) -> dict[str, nn.Parameter]:
+        """By task, the learned vectors of its hyperedges. A warm start fills them by name."""
+        return {}
+
+    def parts(self) -> dict[str, list[nn.Parameter]]:
+        """The other weights. A warm start copies a part that has the same name and shapes."""
         return {}
 
     def choices(self) -> dict[str, Any]:
@@ -89,9 +107,12 @@ class Recipe(Settings, ABC):
 
     train: TrainSettings = TrainSettings()
 
-    def text(self, data: Dataset, device: torch.device, reporter: Reporter) -> Tensor | None:
+    def check(self, split: Split, warm: bool) -> None:
+        """Refuse data that lacks what the recipe needs. `warm` says if there is a warm start."""
+
+    def pretrained(self, data: Dataset, device: torch.device, reporter: Reporter) -> Pretrained:
         """Called before any other work, so that a missing text model stops the run at once."""
-        return None
+        return Pretrained()
 
     def folds(self, split: Split, seed: int) -> Folds | None:
         return None

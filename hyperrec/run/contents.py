@@ -15,14 +15,16 @@ from hyperrec.tasks import CompiledTask
 if TYPE_CHECKING:
     from hyperrec.recipes import Model
 
-FORMAT = 2
+FORMAT = 3
 ARRAYS = ("weights", "outputs", "histories", "hypergraphs")
 TABLES = ("nodes", "hyperedges", "events", "trained")
 _EVENT_COLUMNS = [c for c in INTERACTION_COLUMNS if c not in ("review", "label", "split")]
 MANIFEST = "run.json"
 FILES = (MANIFEST, *(f"{n}.safetensors" for n in ARRAYS), *(f"{n}.parquet" for n in TABLES))
 _CSR_PARTS = ("data", "indices", "indptr")
-_HISTORY_FIELDS = [f.name for f in fields(Histories) if f.name != "num_items"]
+_HISTORY_FIELDS = [
+    f.name for f in fields(Histories) if f.name not in ("num_items", "event_scenario")
+]
 
 
 @dataclass
@@ -61,6 +63,8 @@ def collect(
         "format": FORMAT,
         "nodes": {node: len(vocabulary) for node, vocabulary in data.vocabularies.items()},
         "id_tables": {node: name_of[table.weight] for node, table in model.id_tables().items()},
+        "hyperedge_tables": {task: name_of[p] for task, p in model.hyperedge_tables().items()},
+        "parts": {name: [name_of[p] for p in part] for name, part in model.parts().items()},
     }
     arrays = {
         "weights": weights,

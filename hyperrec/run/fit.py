@@ -26,6 +26,7 @@ from hyperrec.run.survey import reading_notes
 from hyperrec.tasks import Interactions, Task, compile_tasks, default_tasks
 from hyperrec.training import Checkpoint, train
 from hyperrec.training.checkpoint import require_same
+from hyperrec.training.devices import seeded, usable_device
 
 
 def fit(
@@ -53,15 +54,17 @@ def fit(
         settings: changes to the recipe, such as `{"train.epochs": 6}`.
         seed: for the model. The split has `split_seed`.
         split: `last`, `random`, `time:DATE`, `cold-items:0.1`, `cold-users:0.1` or `none`.
-        warm_start: a run whose ID tables this one starts from.
+        warm_start: a run whose weights this one starts from.
         out: a folder for checkpoints and for the finished run.
         resume: go on from the checkpoint in `out`.
         overwrite: replace a run that `out` already holds.
         verbose: report progress on stderr.
     """
-    reporter, config, where = Reporter(verbose), make_recipe(recipe, settings), _device(device)
-    if not 0 <= seed < 2**63:
-        raise HyperrecError(f"a seed is 0 or more, not {seed}")
+    reporter, config, where = (
+        Reporter(verbose),
+        make_recipe(recipe, settings),
+        usable_device(device),
+    )
     if resume and out is None:
         raise HyperrecError("resume needs `out`, the folder of the run")
     source = warm_start if isinstance(warm_start, Run | None) else load_run(warm_start)
@@ -71,20 +74,19 @@ def fit(
         folder = None if out is None else Path(out)
         if folder is not None:
             stack.enter_context(store.claim(folder, may_hold_a_run=resume or overwrite))
-        # Seeding must not disturb the caller's own random numbers.
-        gpus = range(torch.cuda.device_count()) if where.type == "cuda" else []
-        stack.enter_context(torch.random.fork_rng(gpus))
+        stack.enter_context(seeded(seed, where))
         parts = make_split(_dataset(data), split, split_seed)
         if not parts.data.weights[parts.rows(Part.TRAIN)].any():
             raise HyperrecError("every training interaction has the weight 0")
+        config.check(parts, warm=source is not None)
         with _timed(seconds, "text"):
-            text = config.text(parts.data, where, reporter)
+            pretrained = config.pretrained(parts.data, where, reporter)
         with _timed(seconds, "compile"):
             folds = config.folds(parts, split_seed)
             compiled, notes = compile_tasks(_tasks_for(config, parts.data, tasks), parts, folds)
             graphs = TypedHypergraph(compiled, where)
         histories, unscored = _histories(parts, source)
-        problem = Problem(parts, graphs, folds, histories["valid"], where, text)
+        problem = Problem(parts, graphs, folds, histories["valid"], where, pretrained)
         torch.manual_seed(seed)
         model = config.build(problem).to(where)
         stages = model.stages()
@@ -96,9 +98,9 @@ def fit(
             *record.notes_on_scoring(parts, histories, unscored),
         ]
         if source is not None:
-            notes += warm.fill_tables(model, parts.data, source)
+            notes += warm.fill(model, parts.data, compiled, source)
         identity = record.identity(
-            config, seed, parts, compiled, text, model.state_dict() if source else {}
+            config, seed, parts, compiled, pretrained, model.state_dict() if source else {}
         )
         checkpoint = None if folder is None else Checkpoint(folder / store.CHECKPOINT, identity)
         if checkpoint and not resume:
@@ -158,17 +160,6 @@ def _dataset(data: Dataset | str | PathLike[str]) -> Dataset:
     if isinstance(data, str | PathLike):
         return load(data)
     return data if isinstance(data, Dataset) else Dataset(data)
-
-
-def _device(name: str) -> torch.device:
-    try:
-        device = torch.device(name)
-        torch.zeros(1, device=device).item()
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise HyperrecError(
-            f"cannot use the device {name!r}: {str(error).splitlines()[0][:150]}"
-        ) from None
-    return device
 
 
 def _tasks_for(recipe: Recipe, data: Dataset, given: Sequence[Task] | None) -> list[Task]:

@@ -14,7 +14,7 @@ from hyperrec.data import Histories, Split
 from hyperrec.errors import HyperrecError
 from hyperrec.ranking.evaluation import evaluate
 from hyperrec.ranking.outputs import Outputs, Vectors
-from hyperrec.recipes import Recipe
+from hyperrec.recipes import Pretrained, Recipe
 from hyperrec.run.run import DEFAULT_KS
 from hyperrec.settings import flatten
 from hyperrec.tasks import CompiledTask
@@ -42,9 +42,7 @@ def check_outputs(outputs: Outputs) -> list[str]:
     if not isinstance(outputs, Vectors):
         return []
     # Any more, and a dot product could overflow. NaN fails the comparison too.
-    if not all(
-        np.abs(x).max(initial=0) < 1e15 for x in [*outputs.nodes.values(), *outputs.users.values()]
-    ):
+    if not all(np.abs(x).max(initial=0) < 1e15 for g in vars(outputs).values() for x in g.values()):
         raise HyperrecError(
             "training diverged, and its vectors are unusable; lower the learning rate"
         )
@@ -89,7 +87,7 @@ def identity(
     seed: int,
     split: Split,
     compiled: list[CompiledTask],
-    text: torch.Tensor | None,
+    pretrained: Pretrained,
     start: Mapping[str, torch.Tensor],
 ) -> dict[str, str]:
     """Everything that the result depends on, for `resume` to compare."""
@@ -100,7 +98,7 @@ def identity(
             summed.update(b"" if array is None else np.ascontiguousarray(array).data)
         return summed.hexdigest()[:16]
 
-    data = split.data
+    data, text, backbone = split.data, pretrained.text, pretrained.backbone
     ids = [np.frombuffer("\n".join(v.ids).encode(), np.uint8) for v in data.vocabularies.values()]
     scenarios = hash_pandas_object(data.interactions.filter(["user", "scenario"])).to_numpy()
     members = [array for c in compiled for array in vars(c.whole).values()]
@@ -113,5 +111,8 @@ def identity(
         "the split": f"{split.seed} {split.repeats} {digest(split.part)}",
         "the tasks": f"{[(c.task.name, c.task.pretrain) for c in compiled]} {digest(*members)}",
         "the items' text": digest(None if text is None else text.numpy()),
+        "the backbone": digest(
+            *(w.numpy() for w in (backbone.weights if backbone else {}).values())
+        ),
         "the warm start": digest(*(tensor.cpu().numpy() for tensor in start.values())),
     }

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from hyperrec.data import Histories, Vocabulary
+from hyperrec.data.dataset import scenario_number
 from hyperrec.data.vocabulary import as_text
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.ranking.outputs import Outputs, Vectors
@@ -27,14 +28,23 @@ class Run:
     def __init__(self, contents: Contents) -> None:
         self.contents, self.manifest = contents, contents.manifest
         self._vocabularies: dict[str, Vocabulary] = {}
+        self._scenarios: dict[int, Outputs] = {}
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{count:,} {node}s" for node, count in self.manifest["nodes"].items())
         return f"<Run of {self.manifest['recipe']}: {counts}>"
 
-    def evaluate(self, k: int | Sequence[int] = DEFAULT_KS) -> dict[str, Any]:
-        """Figures such as `ndcg@10`, under `valid` and `test` where the split has those parts."""
+    def evaluate(
+        self, k: int | Sequence[int] = DEFAULT_KS, scenario: str | None = None
+    ) -> dict[str, Any]:
+        """Figures such as `ndcg@10`, under `valid` and `test` where the split has those parts.
+
+        With a `scenario`, they are those of its held-out rows alone.
+        """
         ks = tuple(map(_cutoff, k if isinstance(k, Sequence) and k else [k]))
+        if scenario is not None:
+            self._scenario_number(scenario)
+            return of_scenario(self.evaluate(ks), str(scenario))
         if ks == DEFAULT_KS:
             return deepcopy(self.manifest["metrics"])
         from hyperrec.ranking.evaluation import evaluate
@@ -45,7 +55,9 @@ class Run:
             for part in self.manifest["metrics"]
         }
 
-    def recommend(self, users: str | Iterable[str] | None = None, k: int = 10) -> pd.DataFrame:
+    def recommend(
+        self, users: str | Iterable[str] | None = None, k: int = 10, scenario: str | None = None
+    ) -> pd.DataFrame:
         """Up to k items for each user, or for all: `user`, `item`, `rank`, `score`, `fallback`.
 
         `fallback` marks a user with no history whom no task placed, and who gets popular items.
@@ -55,7 +67,12 @@ class Run:
         queries = self._user_nums(users)
         mask_seen = self.manifest["mask_seen"]
         items, scores = top_k(
-            self._outputs, "known", self._known, _cutoff(k), mask_seen=mask_seen, queries=queries
+            self._within(scenario),
+            "known",
+            self._known,
+            _cutoff(k),
+            mask_seen=mask_seen,
+            queries=queries,
         )
         row, place = np.nonzero(items != NO_ITEM)
         return pd.DataFrame(
@@ -68,19 +85,26 @@ class Run:
             }
         )
 
-    def embeddings(self, node: str = "item") -> pd.DataFrame:
+    def embeddings(self, node: str = "item", scenario: str | None = None) -> pd.DataFrame:
         """A row for each ID, a column for each dimension. User · item is `recommend`'s score."""
-        vectors = self._vectors()
+        vectors = self._vectors(scenario)
         if node not in vectors:
             raise HyperrecError(f"the run has no vectors for {node!r}, only for {listing(vectors)}")
         return pd.DataFrame(vectors[node], index=self.vocabulary(node).ids.rename(node))
 
-    def export(self, out: str | PathLike[str], format: str = "parquet") -> list[Path]:
+    def export(
+        self, out: str | PathLike[str], format: str = "parquet", scenario: str | None = None
+    ) -> list[Path]:
         """Write a file of `id` and `vector` for each node type, and return the paths."""
         return [
             write_vectors(self.vocabulary(node).ids, vectors, Path(out), node, format)
-            for node, vectors in self._vectors().items()
+            for node, vectors in self._vectors(scenario).items()
         ]
+
+    def adapts_to(self, scenario: str) -> bool:
+        """Whether naming this scenario changes the ranking."""
+        key, outputs = str(self._scenario_number(scenario)), self._outputs
+        return isinstance(outputs, Vectors) and key in outputs.shifts | outputs.scenario_items
 
     def save(self, path: str | PathLike[str], overwrite: bool = False) -> None:
         with store.claim(Path(path), overwrite) as folder:
@@ -108,12 +132,26 @@ class Run:
             else self._known.empty
         )
 
-    def _vectors(self) -> dict[str, np.ndarray]:
-        if not isinstance(self._outputs, Vectors):
+    def _scenario_number(self, scenario: str) -> int:
+        return scenario_number(str(scenario), self.manifest["scenarios"])
+
+    def _within(self, scenario: str | None) -> Outputs:
+        if scenario is None:
+            return self._outputs
+        number = self._scenario_number(scenario)
+        if number not in self._scenarios:
+            outputs = self._outputs
+            self._scenarios[number] = (
+                outputs.within(number) if isinstance(outputs, Vectors) else outputs
+            )
+        return self._scenarios[number]
+
+    def _vectors(self, scenario: str | None) -> dict[str, np.ndarray]:
+        if not isinstance(outputs := self._within(scenario), Vectors):
             raise HyperrecError(
                 f"the recipe {self.manifest['recipe']} only counts: it has no embeddings"
             )
-        return {"user": self._outputs.users["known"], **self._outputs.nodes}
+        return {"user": outputs.users["known"], **outputs.nodes}
 
     def _user_nums(self, users: str | Iterable[str] | None) -> np.ndarray:
         if users is None:
@@ -129,6 +167,12 @@ class Run:
 def load_run(path: str | PathLike[str]) -> Run:
     """Open a saved run. This executes nothing from it."""
     return Run(store.read(Path(path)))
+
+
+def of_scenario(figures: dict[str, Any], scenario: str) -> dict[str, Any]:
+    """One scenario's figures, for the parts of the split in which it has rows."""
+    found = {part: overall.get("scenarios", {}).get(scenario) for part, overall in figures.items()}
+    return {part: its for part, its in found.items() if its}
 
 
 def _cutoff(k: object) -> int:

@@ -3,47 +3,30 @@
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from hyperrec.errors import HyperrecError
-from hyperrec.files import atomic
+from hyperrec.files import atomic, sole_writer
 from hyperrec.run.contents import ARRAYS, FILES, FORMAT, MANIFEST, TABLES, Contents
 
 CHECKPOINT = "hyperrec-checkpoint.safetensors"
-_LOCK = ".hyperrec-lock"
 _STAGING = ".hyperrec-staging"
 
 
 @contextmanager
 def claim(folder: Path, may_hold_a_run: bool) -> Iterator[Path]:
     """Reserve a folder for this process to write a run in."""
-    if folder.is_file():
-        raise HyperrecError(f"{folder} is a file; a run needs a folder")
-    created = not folder.exists()
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / _LOCK, blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise HyperrecError(f"another process is writing to {folder}") from None
-    try:
+    with sole_writer(folder):
         _settle(folder)
         _require_free(folder, may_hold_a_run)
         yield folder
-    finally:
-        with suppress(OSError):
-            (folder / _LOCK).unlink()
-        lock.release()
-        if created and not any(folder.iterdir()):
-            folder.rmdir()
 
 
 def _require_free(folder: Path, may_hold_a_run: bool) -> None:

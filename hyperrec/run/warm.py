@@ -1,40 +1,61 @@
-"""Starting from another run: its tables follow the IDs, and its training rows are never scored."""
+"""Starting from another run: vectors follow their names, and its training rows are not scored."""
 
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 
-from hyperrec.data import Dataset, Part, Split
+from hyperrec.data import Dataset, Part, Split, Vocabulary
 from hyperrec.data.times import as_numbers
-from hyperrec.errors import HyperrecError
+from hyperrec.errors import HyperrecError, listing
 from hyperrec.recipes import Model
 from hyperrec.run.run import Run
+from hyperrec.tasks import CompiledTask
 
 
 @torch.no_grad()
-def fill_tables(model: Model, data: Dataset, source: Run) -> list[str]:
-    """Copy the source's rows into the model's ID tables. Returns a note for each table."""
-    notes = []
+def fill(model: Model, data: Dataset, compiled: list[CompiledTask], source: Run) -> list[str]:
+    """Copy the source's weights into the model. Returns notes on what was taken."""
+    notes, weights, layout = [], source.contents.arrays["weights"], source.manifest
     for node, table in model.id_tables().items():
-        if (name := source.manifest["id_tables"].get(node)) is None:
+        if (name := layout["id_tables"].get(node)) is None:
             continue
-        old = torch.tensor(source.contents.arrays["weights"][name])
-        if old.shape[1] != table.dim:
+        if (width := weights[name].shape[1]) != table.dim:
             raise HyperrecError(
-                f"the warm start has width {old.shape[1]} and the model {table.dim}; "
-                f"set model.dim={old.shape[1]}"
+                f"the warm start's ID vectors have width {width} and the model's {table.dim}; "
+                f"set model.dim={width}, or {2 * width} with model.text=precise"
             )
-        rows = torch.from_numpy(source.vocabulary(node).nums(data.vocabularies[node].ids))
-        found = rows >= 0
-        table.weight[found] = old[rows[found]].to(table.weight.device)
-        notes.append(
-            f"warm start: {int(found.sum()):,} {node}s matched, {int((~found).sum()):,} new"
-        )
+        rows = source.vocabulary(node).nums(data.vocabularies[node].ids)
+        found = _copy_rows(weights[name], rows, table.weight)
+        notes.append(f"warm start: {found:,} {node}s matched, {len(rows) - found:,} new")
     if not notes:
         raise HyperrecError(
             "a warm start needs ID tables, in its run and in the recipe that takes it"
         )
-    return notes
+
+    edges, names = source.contents.tables["hyperedges"], {c.task.name: c for c in compiled}
+    for task, vectors in model.hyperedge_tables().items():
+        name = layout.get("hyperedge_tables", {}).get(task)
+        if name and weights[name].shape[1] == vectors.shape[1]:
+            rows = Vocabulary(edges["name"][edges["task"] == task]).nums(names[task].hyperedges.ids)
+            found = _copy_rows(weights[name], rows, vectors)
+            notes.append(f"warm start: {found:,} of the {len(rows):,} hyperedges of {task} matched")
+
+    anew = []
+    for part, parameters in model.parts().items():
+        old = [torch.tensor(weights[name]) for name in layout.get("parts", {}).get(part, [])]
+        if [x.shape for x in old] == [p.shape for p in parameters]:
+            for parameter, value in zip(parameters, old, strict=True):
+                parameter.copy_(value)
+        else:
+            anew.append(part.partition(":")[0])
+    return notes + [f"warm start: nothing fits the {listing(anew)}"] * bool(anew)
+
+
+def _copy_rows(old: np.ndarray, rows: np.ndarray, new: Tensor) -> int:
+    found = rows >= 0
+    new[torch.from_numpy(found)] = torch.tensor(old[rows[found]], device=new.device)
+    return int(found.sum())
 
 
 def trained_rows(split: Split, source: Run | None) -> pd.DataFrame:

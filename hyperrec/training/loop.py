@@ -49,10 +49,12 @@ class _Training:
             self.model.load_state_dict(self.restored["model"])
             self.reporter.say(f"resuming {stages[self.at.stage].name} after epoch {self.at.epoch}")
         while self.at.stage < len(stages):
+            stage = stages[self.at.stage]
+            if self.at.epoch == 0 and stage.prepare:
+                stage.prepare()
             has_rival = any(stage.rival for stage in stages[self.at.stage + 1 :][:1])
             if has_rival and not self.start:
                 self.start = self._weights()
-            stage = stages[self.at.stage]
             # Rivals share their random draws, so that each gives the result it would give alone.
             self.contest = sum(not earlier.rival for earlier in stages[1 : self.at.stage + 1])
             if self.at.epoch == 0 and not stage.rival and (warm or self.at.stage > 0):
@@ -94,9 +96,11 @@ class _Training:
                     "loss": loss,
                     "validation": score,
                 }
-                self.at.log.append(record | {"seconds": time.perf_counter() - started})
+                figures = stage.report() if stage.report else {}
+                self.at.log.append(record | {**figures, "seconds": time.perf_counter() - started})
                 self._save(optimizers)
                 status = "" if score is None else f", {stage.metric} {score:.4f}"
+                status += "".join(f", {name} {value:.4f}" for name, value in figures.items())
                 show(self.at.epoch, f"loss {sum(loss.values()):.4f}{status}")
 
         self.reporter.say(f"{stage.name}: {self.at.epoch} epochs")

@@ -28,6 +28,10 @@ class Stage:
     """Start from the weights that the stage before started from, and keep the better result."""
     schedule: Callable[[float], float] | None = None
     """From the share of the stage that is done to a factor on every learning rate."""
+    prepare: Callable[[], None] | None = None
+    """Sets the weights that the stage starts from. A resumed stage does not call it again."""
+    report: Callable[[], Mapping[str, float]] | None = None
+    """Figures to log after each epoch, beside the loss."""
 
 
 def warm_up_and_decay(done: float, warm_up: float = 0.05) -> float:

@@ -3,12 +3,26 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from hyperrec.encoders import CausalTransformer, Events, Gru, Pooling
+from hyperrec.encoders import (
+    BidirectionalTransformer,
+    CausalTransformer,
+    Events,
+    Gru,
+    Pooling,
+    PretrainedTransformer,
+)
 from hyperrec.encoders.history import NOTHING
+from hyperrec.nn import Transformer
 from hyperrec.nn.dropout import Dropout
 
 ITEMS = F.normalize(torch.randn(30, 8, generator=torch.Generator().manual_seed(0)))
-causal = pytest.mark.parametrize("kind", [CausalTransformer, Gru])
+
+
+def llama(dim, layers, rank=0):
+    return PretrainedTransformer(Transformer(dim, layers, 2, 50, 0, "llama"), dim, 50, 0, rank)
+
+
+causal = pytest.mark.parametrize("kind", [CausalTransformer, Gru, llama])
 
 
 def states(encoder, *histories, weight=None, after=None):
@@ -46,6 +60,57 @@ def test_the_transformer_equals_torchs_layer_with_the_same_weights():
     mask = block.distance_bias[:, distance].masked_fill(distance < 0, -torch.inf)
     expected = encoder.transformer.norm(theirs(ITEMS[:5] * 8**0.5, mask))
     torch.testing.assert_close(states(encoder, range(5)), F.normalize(expected))
+
+
+def test_the_llama_style_equals_qwen2_which_is_llama_with_biases():
+    library = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 2, "vocab_size": 1}
+    theirs = library.Qwen2Model(
+        library.Qwen2Config(num_attention_heads=2, num_key_value_heads=2, **sizes)
+    )
+    ours = Transformer(8, 2, 2, 50, 0, "llama")
+    with torch.no_grad():
+        for block, layer in zip(ours.blocks, theirs.layers, strict=True):
+            heads, mlp = layer.self_attn, layer.mlp
+            for joint, apart in [
+                (block.attention[1], [heads.q_proj, heads.k_proj, heads.v_proj]),
+                (block.merge, [heads.o_proj]),
+                (block.feed_forward[1], [mlp.gate_proj, mlp.up_proj]),
+                (block.feed_forward[3], [mlp.down_proj]),
+            ]:
+                for name, weights in joint.named_parameters():
+                    for linear, part in zip(apart, weights.chunk(len(apart)), strict=True):
+                        getattr(linear, name).copy_(part)
+    expected = theirs(inputs_embeds=ITEMS[None, :9]).last_hidden_state[0]
+    torch.testing.assert_close(ours(ITEMS[:9], np.array([9])), expected)
+
+
+def test_lora_starts_as_the_backbone_and_adapts_every_projection():
+    pytest.importorskip("peft")
+    plain = llama(8, 2)
+    before = states(plain, range(5))
+    adapted = PretrainedTransformer(plain.transformer, 8, 50, 0, rank=2)
+    torch.testing.assert_close(states(adapted, range(5)), before)
+    added = [p for p in adapted.transformer.parameters() if p not in adapted.frozen]
+    assert len(added) == 2 * 4 * 2  # layers, projections, factors
+    assert all(2 in p.shape for p in added)
+
+
+def test_the_targeted_encoder_reads_both_ways_and_every_position():
+    encoder = BidirectionalTransformer(8, layers=1, length=6)
+    first, second = (
+        encoder.eval().transformer(ITEMS[[1, 2, last]], np.array([3]))[0] for last in (3, 4)
+    )
+    assert not torch.allclose(first, second, atol=1e-3)
+
+    torch.nn.init.normal_(encoder.output.weight)
+    histories = [[4, 5, 6], [7], [1, 2, 3, 8, 9]]
+    found = states(encoder, *histories, after=[2, 3, 8])
+    for row, history in zip(found, histories, strict=True):
+        hidden = encoder.transformer(ITEMS[history] * 8**0.5, np.array([len(history)]))
+        joined = F.pad(hidden.flip(0).flatten(), (0, 8 * (6 - len(history))))
+        expected = hidden[-1] + encoder.output(F.gelu(encoder.positions(joined)))
+        torch.testing.assert_close(row, F.normalize(expected, dim=0))
 
 
 def test_pooling_is_the_weighted_mean_and_an_empty_history_gets_the_start():

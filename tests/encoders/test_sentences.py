@@ -9,7 +9,8 @@ from helpers import quick_fit
 from torch.nn import functional as F
 
 import hyperrec as hr
-from hyperrec.encoders import embed_sentences, sentences
+from hyperrec.encoders import embed_sentences
+from hyperrec.encoders.text_models import DEFAULT_MODEL
 
 TEXTS = ["a steel frying pan", "", "a trumpet", "an iron skillet", "a trumpet"]
 
@@ -18,7 +19,7 @@ TEXTS = ["a steel frying pan", "", "a trumpet", "an iron skillet", "a trumpet"]
 def model():
     library = pytest.importorskip("sentence_transformers")
     try:
-        return library.SentenceTransformer(sentences.DEFAULT_MODEL, device="cpu")
+        return library.SentenceTransformer(DEFAULT_MODEL, device="cpu")
     except OSError:
         pytest.skip("the text model cannot be downloaded")
 

@@ -58,7 +58,10 @@ def test_held_out_rows_do_not_reach_training(shop, recipe, changed):
         quick_fit(hr.Dataset(frame, shop.items, shop.users, shop.tables), recipe, settings)
         for frame in (rows, other)
     )
-    assert [r["loss"] for r in first.manifest["log"]] == [r["loss"] for r in second.manifest["log"]]
+    # PRECISE's later stages start from a checkpoint that validation picked.
+    epochs = 3 if recipe == "precise" and Part.VALID in changed else None
+    losses = [[r["loss"] for r in run.manifest["log"][:epochs]] for run in (first, second)]
+    assert losses[0] == losses[1]
     assert first.manifest["tasks"] == second.manifest["tasks"]
     assert "zanzibar" not in str(second.manifest) + " ".join(
         second.contents.tables["hyperedges"]["name"]

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import hyperrec as hr
+from hyperrec.settings import flatten
 
 RECOMMENDED = sorted((Path(__file__).parent / "saved").glob("*.csv"))
 
@@ -13,7 +14,10 @@ RECOMMENDED = sorted((Path(__file__).parent / "saved").glob("*.csv"))
 @pytest.mark.parametrize("answer", RECOMMENDED, ids=lambda path: path.stem)
 def test_an_old_run_opens_whole(answer):
     run = hr.load_run(answer.with_suffix(""))
-    pd.testing.assert_frame_equal(
-        run.recommend(k=2), pd.read_csv(answer), check_dtype=False, atol=1e-5
-    )
-    assert run.evaluate([20, 10])["test"] == pytest.approx(run.evaluate()["test"])
+    rows = pd.read_csv(answer)
+    for scenario, expected in rows.groupby("scenario") if "scenario" in rows else [(None, rows)]:
+        found = run.recommend(k=2, scenario=scenario)
+        expected = expected[found.columns].reset_index(drop=True)
+        pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=1e-5)
+    again, saved = (flatten(run.evaluate(k)["test"]) for k in ([20, 10], [10, 20]))
+    assert again == pytest.approx(saved)

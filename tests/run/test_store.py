@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from helpers import EMBEDDING_RECIPES, RECIPES, quick_fit
@@ -64,6 +65,7 @@ def interrupt(monkeypatch, data, recipe, folder, after):
         *((recipe, after, True) for recipe in EMBEDDING_RECIPES for after in (2, 4)),
         ("uprth", 6, True),  # in a later stage
         ("lightgcn", 6, True),
+        *(("precise", after, True) for after in (5, 6, 7)),  # the thaw, and two targeted stages
         ("fused", 2, False),
     ],
 )
@@ -76,6 +78,7 @@ def test_a_resumed_run_equals_an_unbroken_one(shop, recipe, after, ordered, tmp_
     assert all(
         resumed.embeddings(node).equals(unbroken.embeddings(node)) for node in ("user", "item")
     )
+    np.testing.assert_equal(resumed.contents.arrays["weights"], unbroken.contents.arrays["weights"])
     assert not (tmp_path / store.CHECKPOINT).exists()
 
 

@@ -1,17 +1,18 @@
-"""The default recipe, and `sasrec`, which is the same network with nothing fused into it."""
+"""The default recipe, and the published models that are its network with nothing fused in."""
 
 from typing import ClassVar
 
 import torch
-from torch import Tensor
 
 from hyperrec.console import Reporter
 from hyperrec.data import Dataset, Folds, Split
-from hyperrec.encoders import embed_sentences
-from hyperrec.recipes.base import Model, Problem, Recipe
+from hyperrec.errors import HyperrecError
+from hyperrec.recipes.base import Model, Pretrained, Problem, Recipe
+from hyperrec.recipes.fused.encoders import load_pretrained, text_columns
 from hyperrec.recipes.fused.model import FusedModel
 from hyperrec.recipes.fused.plan import make_plan
-from hyperrec.recipes.fused.settings import FusedSettings, SoftmaxSettings
+from hyperrec.recipes.fused.settings import FusedSettings, SoftmaxSettings, TargetedSettings
+from hyperrec.recipes.fused.targeted import PreciseModel, chosen_scenarios
 
 
 class Fused(Recipe):
@@ -19,24 +20,38 @@ class Fused(Recipe):
     reads_tasks: ClassVar[bool] = True
     model: FusedSettings = FusedSettings()
     train: SoftmaxSettings = SoftmaxSettings()
+    targeted: TargetedSettings = TargetedSettings()
 
-    def text(self, data: Dataset, device: torch.device, reporter: Reporter) -> Tensor | None:
-        columns = [c.name for c in data.columns if (c.node, c.kind) == ("item", "text")]
-        if self.model.text == "none" or not columns:
-            return None
-        cells = data.items[columns].astype("str").fillna("").to_numpy()
-        texts = [". ".join(filter(None, row)) for row in cells]
-        return embed_sentences(
-            texts, self.model.text_model, self.model.text_tokens, device, reporter
-        )
+    def check(self, split: Split, warm: bool) -> None:
+        shape = self.model
+        needs_text = shape.text == "precise" or (shape.text == "sentence" and not shape.ids)
+        if needs_text and not text_columns(split.data):
+            raise HyperrecError(
+                f"the recipe {self.name} with model.text={shape.text} needs item text, and the "
+                "items have no text column. Add one, such as a title; declare one as text in "
+                "dataset.toml; or set model.text=none"
+            )
+        if shape.sequence == "precise":
+            chosen_scenarios(split, self.targeted)
+        elif self.targeted != TargetedSettings():
+            raise HyperrecError("the settings under `targeted` need model.sequence=precise")
+        if self.targeted.only and not warm:
+            raise HyperrecError("targeted.only takes the universal model from --warm-start RUN")
+
+    def pretrained(self, data: Dataset, device: torch.device, reporter: Reporter) -> Pretrained:
+        return load_pretrained(data, self.model, device, reporter)
 
     def folds(self, split: Split, seed: int) -> Folds:
         plan = make_plan(split, self.model, self.train)
         return Folds(split, self.train.folds, ordered=plan.reads_order, seed=seed)
 
     def build(self, problem: Problem) -> Model:
-        plan = make_plan(problem.split, self.model, self.train)
-        return FusedModel(problem, plan, self.model, self.train)
+        shape = self.model
+        if backbone := problem.pretrained.backbone:
+            sizes = {"dim": backbone.settings.dim, "layers": backbone.settings.layers}
+            shape = shape.model_copy(update=sizes)
+        model = FusedModel(problem, make_plan(problem.split, shape, self.train), shape, self.train)
+        return PreciseModel(model, self.targeted) if shape.sequence == "precise" else model
 
 
 class SasRec(Fused):
@@ -47,3 +62,22 @@ class SasRec(Fused):
     model: FusedSettings = FusedSettings(
         sequence="transformer", text="none", fusion="none", spectral=0
     )
+
+
+class Precise(Fused):
+    """ID vectors beside attention experts over text; universal training, then targeted."""
+
+    name: ClassVar[str] = "precise"
+    reads_tasks: ClassVar[bool] = False
+    model: FusedSettings = FusedSettings(
+        sequence="precise", text="precise", fusion="none", spectral=0
+    )
+
+
+class Mpt(Fused):
+    """Sentence embeddings through an adaptor, read by a backbone that knows only Markov chains."""
+
+    name: ClassVar[str] = "mpt"
+    reads_tasks: ClassVar[bool] = False
+    model: FusedSettings = FusedSettings(sequence="mpt", ids=False, fusion="none", spectral=0)
+    train: SoftmaxSettings = SoftmaxSettings(temperature=0.07, weight_decay=0.1)

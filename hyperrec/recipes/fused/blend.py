@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -54,10 +55,11 @@ class Blend:
             start["history"] = 0 if plan.single_items else 5
         elif not plan.reads_order:
             start["history"] = 1
-        self.weights = self._named(start)
+        self.weights = self._named(start | {"scenario": 1})
 
     def tune(self, valid: Reading, mask_seen: bool) -> None:
         views, codes = self._user_sides(valid)
+        codes += self.counted.asked_in(valid.histories.scenario)
 
         def terms() -> Iterator[Factors]:
             yield from ((view, self.candidates) for view in views)
@@ -79,9 +81,14 @@ class Blend:
     def users(self, reading: Reading) -> Tensor:
         """The weights are for users with histories. For any other, the network alone speaks."""
         users = self._users(*self._user_sides(reading), self.weights)
-        new = torch.as_tensor(reading.histories.faded(1).sum(1) == 0, device=users.device)
+        histories = reading.histories
+        new = np.bincount(histories.query, histories.weight, len(histories)) == 0
         users[new] = F.pad(reading.fused[new] / self.plan.temperature, (0, self.plan.spectral))
         return users
+
+    def shifts(self, scenario: np.ndarray) -> Tensor:
+        """What to add to the users, for each one's scenario."""
+        return F.pad(self.counted.asked_in(scenario), (self.plan.dim, 0))
 
     def _named(self, weights: dict[str, float]) -> Tensor:
         return self.candidates.new_tensor([weights.get(name, 0) for name in self.names])

@@ -8,15 +8,19 @@ task. Their product counts the hyperedges that join the history to the candidate
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from hyperrec.encoders import spectral_features
-from hyperrec.hypergraph import Hypergraph, TypedHypergraph
+from hyperrec.encoders.features import centred
+from hyperrec.hypergraph import Hypergraph
 from hyperrec.hypergraph.hypergraph import SOURCE, TARGET
 from hyperrec.hypergraph.sparse import Pattern, SparseMatrix
+from hyperrec.recipes.base import Problem
 from hyperrec.recipes.fused.plan import Plan
+from hyperrec.recipes.fused.scenarios import scenario_shares
 from hyperrec.recipes.placing import place
 
 _BAND = 0.4
@@ -27,16 +31,19 @@ _MOST_TEXTS = 100_000
 
 
 class CountedPart:
-    """`plan.spectral` columns. The last holds popularity; the others, the codes."""
+    """`plan.spectral` columns: the codes, then one for each scenario, and last popularity."""
 
-    def __init__(self, graphs: TypedHypergraph, text: Tensor | None, plan: Plan) -> None:
+    def __init__(self, problem: Problem, plan: Plan) -> None:
+        graphs, text = problem.graphs, problem.pretrained.text
         interactions, tasks = graphs.interactions("item"), graphs.over("item")
         self.single_items, self.warm = plan.single_items, interactions.covered
         self.given = [graph for name, graph in tasks.items() if name not in graphs.from_events]
         users = torch.bincount(interactions.node, minlength=len(self.warm)).float()[:, None]
-        width = plan.spectral - 1
+        self.scenarios, shares = scenario_shares(problem.split, most=plan.spectral // 4)
+        self._after_codes = len(self.scenarios) + 1
+        width = plan.spectral - self._after_codes
         if text is not None and len(text) <= _MOST_TEXTS:
-            tasks["similar text"] = _nearest(text)
+            tasks["similar text"] = _nearest(centred(text.to(problem.device)))
         if plan.single_items:
             # No two items share a user. The few columns go to the items that matter: popular ones.
             tasks["equal popularity"], scale = _bands(users[:, 0]), (users + 1) ** 0.25
@@ -50,10 +57,13 @@ class CountedPart:
         self.sent, received = codes / scale, codes * scale
 
         self.terms: dict[str, Callable[[], Tensor]] = {
-            "popularity": lambda: F.pad(self._placed(users.log1p()), (width, 0)),
-            "history": lambda: _term(received),
+            "popularity": lambda: F.pad(self._placed(users.log1p()), (plan.spectral - 1, 0)),
+            "history": lambda: self._term(received),
         }
         """The items' vectors for each. Made on demand, since each is as large as the result."""
+        if len(self.scenarios):
+            placed = place(torch.as_tensor(shares).to(users), self.warm, self.given)[0]
+            self.terms["scenario"] = lambda: F.pad(placed.log(), (width, 1))
         for name, graph in ({"item.interactions": interactions} | tasks).items():
             votes = _Votes(graph, plan.random_codes)
             self.terms[name] = partial(self._task_term, votes, received, name in graphs.from_events)
@@ -65,10 +75,18 @@ class CountedPart:
         else:  # the length of one item's code says nothing of how much that item tells
             events = histories.pattern.row_sums(histories.values.square())[:, None].sqrt()
             sums = sums / (events * _typical_length(self.sent)).clamp(min=1e-12)
-        return F.pad(sums, (0, 1), value=1)
+        return F.pad(F.pad(sums, (0, len(self.scenarios))), (0, 1), value=1)
+
+    def asked_in(self, scenario: np.ndarray) -> Tensor:
+        """What to add to the users, for each one's scenario."""
+        marks = torch.as_tensor(scenario[:, None] == self.scenarios).to(self.sent)
+        return F.pad(marks, (self.sent.shape[1], 1))
+
+    def _term(self, x: Tensor) -> Tensor:
+        return F.pad(x / _typical_length(x).clamp(min=1e-12), (0, self._after_codes))
 
     def _task_term(self, votes: "_Votes", codes: Tensor, from_events: bool) -> Tensor:
-        return _term(self._placed(votes(codes)) if from_events else votes(codes))
+        return self._term(self._placed(votes(codes)) if from_events else votes(codes))
 
     def _placed(self, x: Tensor) -> Tensor:
         """A new item has had no chance of any event, so it is taken to be like its co-members."""
@@ -99,10 +117,9 @@ class _Votes:
         return self.receive @ (self.send @ codes)
 
 
-def _nearest(text: Tensor) -> Hypergraph:
-    """A directed hyperedge from each item to those whose text is most like its own."""
-    x, items = F.normalize(text), torch.arange(len(text), device=text.device)
-    count, found = min(_NEIGHBOURS, len(x)), []
+def _nearest(x: Tensor) -> Hypergraph:
+    """A directed hyperedge from each item to those whose unit vectors are most like its own."""
+    items, count, found = torch.arange(len(x), device=x.device), min(_NEIGHBOURS, len(x)), []
     for some in items.split(256):
         cosines = x[some] @ x.T
         cosines[some - some[0], some] = 0
@@ -128,10 +145,6 @@ def _bands(users: Tensor) -> Hypergraph:
     band = torch.cat([lower, lower + 1]).long()
     weight = torch.cat([lower + 1 - level, level - lower])
     return Hypergraph(items.repeat(2), band, len(users), int(band.max()) + 1, weight)
-
-
-def _term(x: Tensor) -> Tensor:
-    return F.pad(x / _typical_length(x).clamp(min=1e-12), (0, 1))
 
 
 def _typical_length(x: Tensor) -> Tensor:

@@ -2,20 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.optim import AdamW, Optimizer
 
-from hyperrec.data import Histories
+from hyperrec.data import Folds, Histories
 from hyperrec.data.histories import indicator
 from hyperrec.encoders import IdTable
 from hyperrec.encoders.history import Events
 from hyperrec.errors import listing
-from hyperrec.nn import sampled_softmax
+from hyperrec.nn import bpr_against_users, sampled_softmax
 from hyperrec.nn.precision import mixed_precision
 from hyperrec.ranking.outputs import Vectors
 from hyperrec.recipes.base import Model, Problem
@@ -24,14 +24,25 @@ from hyperrec.recipes.fused.counted import CountedPart
 from hyperrec.recipes.fused.network import Network
 from hyperrec.recipes.fused.objectives import Objectives
 from hyperrec.recipes.fused.plan import Plan
-from hyperrec.recipes.fused.settings import FusedSettings, SoftmaxSettings
-from hyperrec.recipes.fused.steps import Batch, HeldOutSteps, NextItemSteps, Step
+from hyperrec.recipes.fused.settings import FusedSettings, Negatives, SoftmaxSettings
+from hyperrec.recipes.fused.steps import (
+    Batch,
+    HeldOutSteps,
+    NextItemSteps,
+    Step,
+    Steps,
+    training_rows,
+)
 from hyperrec.recipes.placing import place, popular_user
 from hyperrec.training.stage import Stage, warm_up_and_decay
 
 _QUERIES_AN_EPOCH = 4_000
 _QUERIES_TO_WEIGH = 12_000
 _NO_NEGATIVE = -1e4
+
+_TEXT_MODEL_LR = 3e-5
+LATER_RATE = 0.15
+"""The share of the learning rate for a stage that starts from trained weights."""
 
 
 class Frozen(NamedTuple):
@@ -44,52 +55,82 @@ class Frozen(NamedTuple):
 
 
 class FusedModel(Model):
+    targeted: ClassVar[bool] = False
+
     def __init__(
         self, problem: Problem, plan: Plan, shape: FusedSettings, settings: SoftmaxSettings
     ) -> None:
         super().__init__(problem, settings)
-        self.plan, self.settings, graphs, split = plan, settings, problem.graphs, problem.split
-        self.network = Network(graphs, problem.text, plan, shape)
-        self.objectives = Objectives(graphs, plan.dim, plan.has_histories)
+        self.plan, self.shape, self.settings, data = plan, shape, settings, problem.split.data
+        self.network = Network(problem, plan, shape, self.targeted)
+        self.objectives = Objectives(problem.graphs, plan.dim, plan.has_histories)
+        self.tokens = problem.pretrained.tokens
+        self.text_layer = self.tokens.layer if self.tokens and not self.targeted else None
 
         self.described = self.network.user_tasks.described
-        newcomers = bool(self.described.any()) or not plan.has_histories
         assert problem.folds is not None
-        self.steps = (
-            NextItemSteps(split, problem.folds, newcomers, shape.length)
-            if plan.reads_order
-            else HeldOutSteps(split, problem.folds, newcomers)
+        self.steps = self._steps(
+            problem.folds, bool(self.described.any()) or not plan.has_histories
         )
-        sizes = len(split.data.users), len(split.data.items)
-        self.seen = indicator(self.steps.user, self.steps.item, sizes)
-        self.trained_items = np.unique(self.steps.item)
+        rows = training_rows(problem.split)
+        sizes = len(data.users), len(data.items)
+        self.seen = indicator(data.user_num[rows], data.item_num[rows], sizes)
+        self.trained_items = np.unique(data.item_num[rows])
         self.blend: Blend | None = None
+        self._sample = problem.valid.sample(_QUERIES_AN_EPOCH)
         self._validated: Frozen | None = None
+
+    def _steps(self, folds: Folds, newcomers: bool) -> Steps:
+        if self.plan.reads_order:
+            return NextItemSteps(self.problem.split, folds, newcomers, self.shape.length)
+        return HeldOutSteps(self.problem.split, folds, newcomers)
 
     def id_tables(self) -> dict[str, IdTable]:
         return {"item": self.network.ids, **self.objectives.id_tables()}
 
-    def stages(self) -> list[Stage]:
-        validate = self.validate if len(self.problem.valid) else None
-        return [
-            Stage(
-                "train",
-                self.batches,
-                self.loss,
-                self.optimizers,
-                self.plan.epochs,
-                validate,
-                self.metric,
-                self.settings.patience,
-                schedule=warm_up_and_decay,
-            )
-        ]
+    def hyperedge_tables(self) -> dict[str, nn.Parameter]:
+        return self.network.hyperedge_tables()
 
-    def optimizers(self) -> list[Optimizer]:
-        lr, decay = self.settings.lr, self.settings.weight_decay
-        groups = self.network.parameter_groups(lr)
-        groups.append({"params": list(self.objectives.parameters()), "lr": 4 * lr})
-        return [AdamW(groups, lr, betas=(0.9, 0.98), weight_decay=decay, fused=True)]
+    def parts(self) -> dict[str, list[nn.Parameter]]:
+        parts = self.network.parts()
+        if self.text_layer:
+            parts[f"text model: {self.shape.text_model}"] = [*self.text_layer.parameters()]
+        return parts
+
+    def stages(self) -> list[Stage]:
+        name = "universal" if self.plan.sequence == "precise" else "train"
+        thaw = self.shape.thaw if self.text_layer else "never"
+        stages = [self.stage(name, self.plan.epochs, thawed=thaw == "always")]
+        if thaw == "after":
+            stages.append(self.stage("thaw", -(-self.plan.epochs // 8), LATER_RATE, thawed=True))
+        return stages
+
+    def stage(self, name: str, epochs: int, rate: float = 1, thawed: bool = False) -> Stage:
+        """`rate` is a factor on the network's rates, and `thawed` trains the text model too."""
+
+        def optimizers() -> list[Optimizer]:
+            lr, decay = rate * self.settings.lr, self.settings.weight_decay
+            groups = self.network.parameter_groups(lr)
+            groups.append({"params": list(self.objectives.parameters()), "lr": 4 * lr})
+            if thawed and self.text_layer:
+                groups.append({"params": [*self.text_layer.parameters()], "lr": _TEXT_MODEL_LR})
+            return [AdamW(groups, lr, betas=(0.9, 0.98), weight_decay=decay, fused=True)]
+
+        return Stage(
+            name,
+            self.batches,
+            self.loss,
+            optimizers,
+            epochs,
+            self.validate if len(self.problem.valid) else None,
+            self.metric,
+            self.settings.patience,
+            schedule=warm_up_and_decay,
+            prepare=self.prepare,
+        )
+
+    def prepare(self) -> None:
+        self._validated = None
 
     def batches(self, rng: np.random.Generator) -> list[Step]:
         # Validation has just computed the same from these very weights, if there was one.
@@ -97,9 +138,11 @@ class FusedModel(Model):
             self._recent, self._validated = self._validated or self.freeze(), None
         return self.steps.epoch(self.plan.batch_size, rng)
 
-    def loss(self, step: Step, rng: np.random.Generator) -> dict[str, Tensor]:
+    def loss(
+        self, step: Step, rng: np.random.Generator, against: Negatives = "items"
+    ) -> dict[str, Tensor]:
         batch, network = self.steps.batch(step, rng), self.network
-        count = min(self.plan.negatives, len(self.trained_items))
+        count = min(self.plan.negatives, len(self.trained_items)) if against == "items" else 0
         negatives = rng.choice(self.trained_items, count, replace=False)
         needed = [batch.events.item, batch.target_item, negatives]
         distinct, rows = np.unique(np.concatenate(needed), return_inverse=True)
@@ -110,15 +153,17 @@ class FusedModel(Model):
             if step.opens_visit:
                 self._listen(step.fold)
             read, candidates = network.items(items)
-            states = network.history(read, batch.events._replace(item=history), batch.after)
+            states = network.encode(read, batch.events._replace(item=history), batch.after)
             fused = network.users(states, users, self.tensor(batch.final))
-            loss = sampled_softmax(
-                fused / self.plan.temperature,
-                self.tensor(batch.target_query),
-                candidates.index_select(0, self.tensor(targets)),
-                candidates.index_select(0, self.tensor(drawn)),
-                self._offsets(batch, negatives, fused.dtype),
-            )
+            queries, query = fused / self.plan.temperature, self.tensor(batch.target_query)
+            positives = candidates.index_select(0, self.tensor(targets))
+            if against == "items":
+                rivals = candidates.index_select(0, self.tensor(drawn))
+                offsets = self._offsets(batch, negatives, fused.dtype)
+                loss = sampled_softmax(queries, query, positives, rivals, offsets)
+            else:
+                lacking = self.seen[batch.user][:, batch.target_item].toarray().T == 0
+                loss = bpr_against_users(queries, query, positives, self.tensor(lacking))
         vectors = {"item": (items, candidates), "user": (users, fused)}
         terms = self.objectives.losses(vectors, step.fold, rng)
         weight = self.settings.pretrain_weight
@@ -140,9 +185,12 @@ class FusedModel(Model):
 
     @torch.no_grad()
     def _listen(self, fold: int) -> None:
-        """Pass messages over a fold's hypergraphs. No sender has read that fold's rows."""
+        """Pass messages over a fold's hypergraphs. No sender's history holds that fold's rows."""
         network = self.network.eval()
-        features = {"item": network.all_features()}
+        features = {}
+        if network.item_tasks.tasks or "item" in self.objectives.tasks:
+            features["item"] = network.all_features()
+            network.item_tasks.listen(features["item"], fold)
         if (members := self._recent.members) is not None:
             events = self.steps.visible(fold)
             if not self.plan.reads_order:
@@ -152,14 +200,16 @@ class FusedModel(Model):
             scale = self.steps.users / max(present.sum(), 1)
             features["user"] = members * self.tensor(present)[:, None] * scale
             network.user_tasks.listen(features["user"], fold)
-        network.item_tasks.listen(features["item"], fold)
         self.objectives.listen(features, fold)
         network.train()
 
     @torch.no_grad()
     def freeze(self) -> Frozen:
         network, members = self.network.eval(), None
-        network.item_tasks.listen(network.all_features(), None)
+        if self.tokens:
+            self.tokens.refresh()
+        if network.item_tasks.tasks:
+            network.item_tasks.listen(network.all_features(), None)
         read, candidates = network.all_items()
         if network.user_tasks.tasks or "user" in self.objectives.tasks:
             events = self.steps.visible(None)
@@ -170,21 +220,23 @@ class FusedModel(Model):
     def read(self, frozen: Frozen, histories: Histories) -> Reading:
         # If no history was ever read in training, the network cannot; the blend does it.
         counts = (histories.weight > 0) & frozen.read.any(1).cpu().numpy()[histories.item]
-        counts &= self.plan.has_histories
+        counts = self._readable(histories, counts & self.plan.has_histories)
         lengths = np.bincount(histories.query[counts], minlength=len(histories))
         events = Events(histories.item[counts], histories.weight[counts], lengths)
         states = self.network.states(frozen.read, events)
         fused = self.network.users(states, self.tensor(histories.user), self.tensor(lengths > 0))
         return Reading(histories, states.float(), fused.float())
 
+    def _readable(self, histories: Histories, events: np.ndarray) -> np.ndarray:
+        return events
+
     def validate(self) -> float:
-        sample = self.problem.valid.sample(_QUERIES_AN_EPOCH)
         with mixed_precision(self.problem.device):
             self._validated = frozen = self.freeze()
-            reading = self.read(frozen, sample)
+            reading = self.read(frozen, self._sample)
         users = reading.unblended(frozen.candidates, self.plan)
         return self.score(
-            self.vectors({"item": frozen.candidates}, {}, {"valid": users}, {}), sample
+            self.vectors({"item": frozen.candidates}, {}, {"valid": users}, {}), self._sample
         )
 
     @torch.no_grad()
@@ -193,8 +245,7 @@ class FusedModel(Model):
         known = frozen.candidates.any(1)
         items, unplaced = place(frozen.candidates, known, graphs.over("item").values())
         if self.plan.spectral:
-            text = None if self.network.text is None else self.network.text.features
-            counted = CountedPart(graphs, text, self.plan)
+            counted = CountedPart(self.problem, self.plan)
             self.blend = Blend(items, counted, self.plan, bool(self.described.any()))
             if len(valid := self.problem.valid.sample(_QUERIES_TO_WEIGH)):
                 self.blend.tune(self.read(frozen, valid), mask_seen=not split.repeats)
@@ -210,6 +261,12 @@ class FusedModel(Model):
             readable = queries.faded(1) @ known.cpu().numpy()
             fallback[name] = self.tensor(readable == 0) & ~self.described[self.tensor(queries.user)]
             users[name][fallback[name]] = popular
+            if self.blend:
+                users[name] += self.blend.shifts(queries.scenario)
+        shifts = {}
+        if self.blend:
+            scenarios = self.blend.counted.scenarios
+            shifts = dict(zip(map(str, scenarios), self.blend.shifts(scenarios), strict=True))
 
         nodes, lost = {"item": items}, {"item": unplaced}
         for node, table in self.objectives.id_tables().items():
@@ -217,10 +274,10 @@ class FusedModel(Model):
             nodes[node], lost[node] = place(
                 F.normalize(table()), torch.stack(trained).any(0), graphs.over(node).values()
             )
-        return self.vectors(nodes, lost, users, fallback)
+        return self.vectors(nodes, lost, users, fallback, shifts)
 
     def choices(self) -> dict[str, Any]:
-        chosen = asdict(self.plan) | {"text": self.problem.text is not None}
+        chosen = asdict(self.plan) | {"text": self.problem.pretrained.text is not None}
         chosen["objectives"] = [task for tasks in self.objectives.tasks.values() for task in tasks]
         if self.blend:
             weights = zip(self.blend.names, self.blend.weights.tolist(), strict=True)
@@ -229,7 +286,8 @@ class FusedModel(Model):
 
     def notes(self) -> list[str]:
         chosen = self.choices()
-        notes = [self.plan.describe() + "; item text by sentence embeddings" * chosen["text"]]
+        how = "attention experts" if self.tokens else "sentence embeddings"
+        notes = [self.plan.describe() + f"; item text by {how}" * chosen["text"]]
         if chosen["objectives"]:
             notes.append(f"also predicting the hyperedges of {listing(chosen['objectives'], 20)}")
         if self.blend:

@@ -6,18 +6,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from hyperrec.data.ranges import ranges
-from hyperrec.encoders import (
-    CausalTransformer,
-    Events,
-    FrozenFeatures,
-    Gru,
-    HistoryEncoder,
-    IdTable,
-    Pooling,
-)
+from hyperrec.encoders import Events, IdTable
 from hyperrec.hypergraph import Hypergraph, TypedHypergraph
 from hyperrec.nn import Fusion, Messages, TALayer, TaskReader
 from hyperrec.nn.precision import working_type
+from hyperrec.recipes.base import Problem
+from hyperrec.recipes.fused.encoders import history_encoder, text_encoder
 from hyperrec.recipes.fused.plan import Plan
 from hyperrec.recipes.fused.settings import FusedSettings
 
@@ -26,7 +20,7 @@ _AT_ONCE = 4096
 
 
 class Network(nn.Module):
-    """From an item's features x = text + ID vector:
+    """From an item's features x = text + ID vector, or with PRECISE's text the two side by side:
 
         read      = TA(x), which the encoder of histories takes in
         candidate = another TA(x), which is scored
@@ -35,22 +29,30 @@ class Network(nn.Module):
     An item needs two vectors: what follows it matters in one, and what leads to it in the other.
     """
 
-    def __init__(
-        self, graphs: TypedHypergraph, text: Tensor | None, plan: Plan, shape: FusedSettings
-    ) -> None:
+    def __init__(self, problem: Problem, plan: Plan, shape: FusedSettings, targeted: bool) -> None:
         super().__init__()
-        self.plan, self.warm = plan, graphs.interactions("item").covered
-        self.ids = IdTable(len(self.warm), plan.dim, std=0.3 / plan.dim**0.5)
-        self.text = None if text is None else FrozenFeatures(text, plan.dim)
+        graphs, pretrained, text = problem.graphs, problem.pretrained, problem.pretrained.text
+        self.plan, self.shape, self.warm = plan, shape, graphs.interactions("item").covered
+        self.side_by_side = pretrained.tokens is not None
+        id_dim = (plan.dim + 1) // 2 if self.side_by_side else plan.dim
+        self.ids = IdTable(len(self.warm), id_dim, std=0.3 / id_dim**0.5)
+        self.text = text_encoder(pretrained, plan.dim - id_dim * self.side_by_side, shape)
         self.item_tasks = _TaskLayers(graphs, "item", plan, shape.fusion, gammas=[1, 1])
-        self.history = _history_encoder(plan, shape)
+        self.history = history_encoder(pretrained, plan, shape, targeted)
         self.user_tasks = _TaskLayers(graphs, "user", plan, shape.fusion, gammas=[0.3])
 
-        self.described = self.item_tasks.described
-        if text is not None:
-            self.described = self.described | text.any(1).to(self.warm)
+        has_text = torch.zeros_like(self.warm) if text is None else text.any(1).to(self.warm)
+        self.described = self.item_tasks.described | has_text
+        self.has_id = self.warm
+        if text is not None and not shape.ids:
+            _, kind, alike = text.unique(dim=0, return_inverse=True, return_counts=True)
+            self.has_id = self.warm & (~has_text | (alike[kind] > 1).to(self.warm))
         has_more_than_an_id = text is not None or self.item_tasks.tasks
-        self.id_dropout = min(1.5 * plan.dropout, 0.9) if has_more_than_an_id else 0
+        self.id_dropout = min(1.5 * plan.dropout, 0.9) if shape.ids and has_more_than_an_id else 0
+        # What items share should outrun the ID vectors. But pooling has little else to train.
+        self.id_rate = 1.2 if plan.has_histories and not plan.reads_order else 0.35
+        if self.side_by_side and not self.item_tasks.tasks:  # nothing else fills the IDs' columns
+            self.id_dropout, self.id_rate = self.id_dropout / 4, 1.5
 
     def items(self, items: Tensor) -> list[Tensor]:
         """Their read vectors and their candidate vectors.
@@ -59,7 +61,7 @@ class Network(nn.Module):
         also go without their events, and so teach the network to place a new item.
         """
         warm = self.warm[items]
-        id_scale = warm.float()
+        id_scale = self.has_id[items].float()
         if self.training:
             draw = torch.rand(len(items), device=items.device)
             id_scale *= (draw >= self.id_dropout) / (1 - self.id_dropout)
@@ -71,12 +73,19 @@ class Network(nn.Module):
 
     def all_features(self) -> Tensor:
         """What the items send to their hyperedges."""
-        return torch.cat([F.normalize(self._features(n, self.warm[n])) for n in self._catalogue()])
+        return torch.cat(
+            [F.normalize(self._features(n, self.has_id[n])) for n in self._catalogue()]
+        )
+
+    def encode(self, read: Tensor, events: Events, after: np.ndarray) -> Tensor:
+        if self.shape.shuffle == "sequence":
+            after = np.random.default_rng(len(after)).permutation(after)
+        return self.history(read, events, after)
 
     def states(self, read: Tensor, events: Events) -> Tensor:
         """The state after each whole history."""
         if self.history.length is None:
-            return self.history(read, events, events.last)
+            return self.encode(read, events, events.last)
         ends, lengths = np.cumsum(events.lengths), np.minimum(events.lengths, self.history.length)
         by_length = np.argsort(lengths, kind="stable")  # so that short histories get short rows
         cuts = np.flatnonzero(np.diff(np.cumsum(lengths[by_length]) // _AT_ONCE)) + 1
@@ -84,30 +93,49 @@ class Network(nn.Module):
         for some in np.split(by_length, cuts):
             rows = ranges(ends[some] - lengths[some], lengths[some])
             recent = Events(events.item[rows], events.weight[rows], lengths[some])
-            states.append(self.history(read, recent, recent.last))
+            states.append(self.encode(read, recent, recent.last))
         return torch.cat(states)[np.argsort(by_length)]
 
     def users(self, states: Tensor, users: Tensor, warm: Tensor) -> Tensor:
         return self.user_tasks(states, users, warm)[0]
 
+    def hyperedge_tables(self) -> dict[str, nn.Parameter]:
+        readers = self.item_tasks.reader, self.user_tasks.reader
+        return {t: table for r in readers for t, table in zip(r.learned, r.hyperedges, strict=True)}
+
+    def parts(self) -> dict[str, list[nn.Parameter]]:
+        """Each name says all that decides what the weights mean, beyond their shapes."""
+        shape, history = self.shape, self.history
+        sequence = "transformer" if self.plan.sequence == "precise" else self.plan.sequence
+        reading = [p for p in history.parameters() if p not in history.frozen]
+        parts = {f"history encoder: {sequence}, {shape.backbone}": reading}
+        if self.text:
+            parts[f"text encoder: {shape.text}, {shape.text_model}"] = [*self.text.parameters()]
+        for node, layers in (("item", self.item_tasks), ("user", self.user_tasks)):
+            if layers.tasks:
+                weights = [layers.reader.gates, *layers.layers.parameters()]
+                parts[f"{node} TA layers: {layers.tasks}"] = weights
+        return parts
+
     def parameter_groups(self, lr: float) -> list[dict[str, object]]:
-        # What items share should outrun the ID vectors. But a pooled model has little else to
-        # train, and single events are too little evidence for a quick hyperedge vector.
-        id_rate = 1.2 if self.plan.has_histories and not self.plan.reads_order else 0.35
+        # Single events are too little evidence for a quick hyperedge vector.
         hyperedge_rate = 4 if self.plan.has_histories else 0.35
-        hyperedges = [*self.item_tasks.reader.hyperedges, *self.user_tasks.reader.hyperedges]
-        scales = [p for n, p in self.named_parameters() if p.dim() != 2 or n.endswith("bias")]
+        hyperedges = list(self.hyperedge_tables().values())
+        free = {n: p for n, p in self.named_parameters() if p not in self.history.frozen}
+        scales = [p for n, p in free.items() if p.dim() != 2 or n.endswith("bias")]
         special = {*hyperedges, *scales, self.ids.weight}
         return [
             {"params": hyperedges, "lr": hyperedge_rate * lr},
-            {"params": [self.ids.weight], "lr": id_rate * lr},
+            {"params": [self.ids.weight], "lr": self.id_rate * lr},
             {"params": scales, "lr": 3 * lr, "weight_decay": 0},
-            {"params": [p for p in self.parameters() if p not in special], "lr": lr},
+            {"params": [p for p in free.values() if p not in special], "lr": lr},
         ]
 
     def _features(self, items: Tensor, id_scale: Tensor) -> Tensor:
         x = working_type(self.ids(items) * id_scale[:, None])
-        return x if self.text is None else x + self.text(items)
+        if self.text is None:
+            return x
+        return torch.cat([x, self.text(items)], 1) if self.side_by_side else x + self.text(items)
 
     def _catalogue(self) -> tuple[Tensor, ...]:
         return torch.arange(len(self.warm), device=self.warm.device).split(_AT_ONCE)
@@ -147,11 +175,3 @@ class _TaskLayers(nn.Module):
 
     def _graphs(self, fold: int | None) -> dict[str, Hypergraph]:
         return {task: self.graphs.graph(task, fold) for task in self.tasks}
-
-
-def _history_encoder(plan: Plan, shape: FusedSettings) -> HistoryEncoder:
-    if plan.sequence == "transformer":
-        return CausalTransformer(plan.dim, plan.layers, shape.heads, shape.length, plan.dropout)
-    if plan.sequence == "gru":
-        return Gru(plan.dim, plan.layers, shape.length, plan.dropout)
-    return Pooling(plan.dim, plan.dropout)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from hyperrec.data import Part, Split
+from hyperrec.data import Split
 from hyperrec.data.units import group_numbers
 from hyperrec.errors import HyperrecError
 from hyperrec.recipes.fused.settings import FusedSettings, Sequence, SoftmaxSettings
+from hyperrec.recipes.fused.steps import training_rows
 
 _WITH_HISTORY = 0.1
 """With a smaller share of events that follow another, training cannot teach reading a history."""
@@ -55,7 +56,7 @@ class Plan:
 
 def make_plan(split: Split, shape: FusedSettings, train: SoftmaxSettings) -> Plan:
     data = split.data
-    rows = split.rows(Part.TRAIN) & (data.weights > 0)
+    rows = training_rows(split)
     events = int(rows.sum())
     units, users, items = (
         len(pd.unique(x[rows])) for x in (split.unit, data.user_num, data.item_num)
@@ -67,7 +68,7 @@ def make_plan(split: Split, shape: FusedSettings, train: SoftmaxSettings) -> Pla
     pooled = sequence == "pool"
 
     dim = shape.dim or next(width for least, width in _WIDTHS if events - users >= least)
-    if sequence == "transformer" and dim % shape.heads:
+    if sequence in ("transformer", "precise") and dim % shape.heads:
         raise HyperrecError(f"model.dim={dim} is no multiple of model.heads={shape.heads}")
     if shape.spectral == 1:
         raise HyperrecError("model.spectral is 0, or 2 or more: one column holds popularity")

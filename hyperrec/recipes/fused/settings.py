@@ -4,21 +4,22 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from hyperrec.encoders.sentences import DEFAULT_MODEL
+from hyperrec.encoders.text_models import DEFAULT_MODEL
 from hyperrec.nn import Fusion
 from hyperrec.recipes.base import TrainSettings
 from hyperrec.settings import Settings
 
-Sequence = Literal["transformer", "gru", "pool"]
+Sequence = Literal["transformer", "gru", "pool", "precise", "mpt"]
+Negatives = Literal["users", "items"]
 
 
 class FusedSettings(Settings):
     sequence: Sequence | None = None
     """The encoder of histories."""
-    text: Literal["sentence", "none"] = "sentence"
+    text: Literal["sentence", "precise", "none"] = "sentence"
     """The encoder of the items' text columns."""
     text_model: str = DEFAULT_MODEL
-    """A sentence model's name on the Hugging Face hub, or its folder."""
+    """The text model's name on the Hugging Face hub, or its folder."""
     text_tokens: PositiveInt = 64
     """How much of an item's text it reads."""
     dim: PositiveInt | None = None
@@ -33,6 +34,35 @@ class FusedSettings(Settings):
     """The most recent events that the Transformer or the GRU reads."""
     dropout: Annotated[float, Field(ge=0, le=0.9)] | None = None
     """Also the share of items that a step sees as new."""
+    ids: bool = True
+    """If false, only the items without a text of their own have ID vectors."""
+    experts: NonNegativeInt = 4
+    """Of PRECISE's text encoder; 0 takes the mean token."""
+    top_experts: PositiveInt = 2
+    thaw: Literal["after", "always", "never"] = "after"
+    """When PRECISE trains the language model's last layer; `after` is alternate training."""
+    backbone: str = "small"
+    """MPT's: `small`, `random`, or a folder that `pretrain-mpt` wrote."""
+    lora: NonNegativeInt = 0
+    """The rank of LoRA on that backbone; with 0 it stays as it is."""
+    shuffle: Literal["text", "sequence"] | None = None
+    """A control: that encoder's outputs go to the wrong nodes."""
+
+
+class TargetedSettings(Settings):
+    """PRECISE's second training, of one model for each scenario."""
+
+    scenarios: list[str] | str | None = None
+    """A list, or names joined by commas. By default the 8 with the most training rows."""
+    epochs: NonNegativeInt | None = None
+    """0 leaves the universal model alone."""
+    negatives: Negatives | Literal["both"] = "both"
+    """With `both`, each gets a stage from the same weights, and validation keeps the better."""
+    start: Literal["universal", "scratch"] = "universal"
+    only: bool = False
+    """Take the universal model from the warm start, and do not train it."""
+    keep: Literal["better", "always"] = "better"
+    """With `better`, the universal model goes on serving where it is ahead on validation."""
 
 
 class SoftmaxSettings(TrainSettings):

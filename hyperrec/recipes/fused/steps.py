@@ -16,6 +16,11 @@ _STEPS_A_VISIT = 4
 _MOST_VISITS = 8
 """To each fold in an epoch, so that those passes stay a small part of it on large data."""
 _BLANK_SHARE = 0.1
+_FEWEST_WINDOWS = 512
+
+
+def training_rows(split: Split) -> np.ndarray:
+    return split.rows(Part.TRAIN) & (split.data.weights > 0)
 
 
 class Step(NamedTuple):
@@ -39,9 +44,11 @@ class Batch(NamedTuple):
 class Steps(ABC):
     """With `newcomers`, some targets are predicted from no history, as a new user's must be."""
 
-    def __init__(self, split: Split, folds: Folds, newcomers: bool) -> None:
+    def __init__(
+        self, split: Split, folds: Folds, newcomers: bool, among: np.ndarray | bool = True
+    ) -> None:
         data, self.folds, self.newcomers = split.data, folds, newcomers
-        self.rows = np.flatnonzero(split.rows(Part.TRAIN) & (data.weights > 0))
+        self.rows = np.flatnonzero(training_rows(split) & among)
         self.user, self.item = data.user_num[self.rows], data.item_num[self.rows]
         self.weight, self.fold = data.weights[self.rows], folds.of_row[self.rows]
         self.unit = pd.factorize(split.unit[self.rows])[0]
@@ -81,8 +88,15 @@ class Steps(ABC):
 class NextItemSteps(Steps):
     """Each event is predicted from those before it, and a basket whole, as it is tested."""
 
-    def __init__(self, split: Split, folds: Folds, newcomers: bool, length: int) -> None:
-        super().__init__(split, folds, newcomers)
+    def __init__(
+        self,
+        split: Split,
+        folds: Folds,
+        newcomers: bool,
+        length: int,
+        among: np.ndarray | bool = True,
+    ) -> None:
+        super().__init__(split, folds, newcomers, among)
         self.length = length
         targets = np.flatnonzero(self.is_target)
         opens = np.unique(self.unit, return_index=True)[1][self.unit[targets]]
@@ -120,6 +134,21 @@ class NextItemSteps(Steps):
             np.arange(len(targets)),
             self.item[targets],
         )
+
+
+class TargetedSteps(NextItemSteps):
+    """A window has one event or basket to predict, so that an encoder may read it both ways.
+
+    That costs a pass for each target, so an epoch takes only a sample of them.
+    """
+
+    def groups(self, fold: int, rng: np.random.Generator) -> tuple[np.ndarray, int]:
+        opens, first, count = np.unique(self.opens, return_index=True, return_counts=True)
+        begins = self.offsets[self.user[opens]]
+        windows = np.column_stack([np.maximum(begins, opens - self.length), first, first + count])
+        windows = windows[(self.fold[opens] == fold) & ((opens > begins) | self.newcomers)]
+        windows = rng.permutation(windows)[: max(len(windows) // 4, _FEWEST_WINDOWS)]
+        return windows, len(windows)
 
 
 class HeldOutSteps(Steps):

@@ -1,0 +1,48 @@
+"""What encoders share that read a pretrained model: one-line failures, and results kept on disk."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor
+
+from hyperrec.errors import HyperrecError
+from hyperrec.files import atomic, cache_folder
+
+DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+_ADVICE = "To train without it, set model.text=none"
+
+
+@contextmanager
+def loading(model: str) -> Iterator[None]:
+    """Around the imports and calls that open a text model."""
+    try:
+        yield
+    except ImportError:
+        raise HyperrecError(
+            f"the text model needs `pip install 'hyperrec[text]'`. {_ADVICE}"
+        ) from None
+    except Exception as error:  # the hub's client, the tokenizers and torch each have their own
+        cause = " ".join(str(error).split())[:200]
+        raise HyperrecError(f"cannot load the text model {model!r} ({cause}). {_ADVICE}") from None
+
+
+def cached(
+    kind: str, model: str, tokens: int, texts: list[str], compute: Callable[[], Tensor]
+) -> Tensor:
+    """What `model` makes of the texts' first `tokens` tokens, computed only the first time."""
+    files = [file for file in sorted(Path(model).rglob("*")) if file.is_file()]
+    versions = [(str(file.resolve()), file.stat().st_mtime_ns) for file in files]
+    key = hashlib.sha256(json.dumps([model, versions, tokens, texts]).encode()).hexdigest()
+    path = cache_folder(kind) / f"{key[:32]}.safetensors"
+    with suppress(OSError, SafetensorError):
+        return load_file(path)["vectors"]
+    vectors = compute()
+    # A home that cannot be written to, as in many containers, costs time and nothing else.
+    with suppress(OSError), atomic(path) as partial:
+        partial.write_bytes(save({"vectors": vectors}))
+    return vectors

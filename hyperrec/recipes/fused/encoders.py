@@ -1,0 +1,78 @@
+"""From the settings to the encoders of text and of histories."""
+
+import numpy as np
+import torch
+
+from hyperrec.console import Reporter
+from hyperrec.data import Dataset
+from hyperrec.encoders import (
+    Adaptor,
+    AttentionExperts,
+    BidirectionalTransformer,
+    CausalTransformer,
+    Encoder,
+    FrozenFeatures,
+    Gru,
+    HistoryEncoder,
+    Pooling,
+    PretrainedTransformer,
+    TokenStates,
+    embed_sentences,
+)
+from hyperrec.errors import HyperrecError
+from hyperrec.recipes.backbone import find_backbone
+from hyperrec.recipes.base import Pretrained
+from hyperrec.recipes.fused.plan import Plan
+from hyperrec.recipes.fused.settings import FusedSettings
+
+_ATTENTION_DROPOUT = 0.2
+
+
+def text_columns(data: Dataset) -> list[str]:
+    return [c.name for c in data.columns if (c.node, c.kind) == ("item", "text")]
+
+
+def load_pretrained(
+    data: Dataset, shape: FusedSettings, device: torch.device, reporter: Reporter
+) -> Pretrained:
+    text = tokens = backbone = None
+    if shape.text != "none" and (columns := text_columns(data)):
+        cells = data.items[columns].astype("str").fillna("").to_numpy()
+        if shape.shuffle == "text":
+            cells = np.random.default_rng(0).permutation(cells)
+        texts = [". ".join(filter(None, row)) for row in cells]
+        reading = shape.text_model, shape.text_tokens, device, reporter
+        if shape.text == "precise":
+            tokens = TokenStates(texts, *reading)
+            text = tokens.means.to("cpu", copy=True)
+        else:
+            text = embed_sentences(texts, *reading)
+    if shape.sequence == "mpt":
+        backbone = find_backbone(shape.backbone, device, reporter)
+        if shape.dim not in (None, backbone.settings.dim):
+            raise HyperrecError(
+                f"model.dim={shape.dim}, but the backbone has width {backbone.settings.dim}"
+            )
+    return Pretrained(text, tokens, backbone)
+
+
+def text_encoder(pretrained: Pretrained, dim: int, shape: FusedSettings) -> Encoder | None:
+    if pretrained.tokens:
+        return AttentionExperts(pretrained.tokens, dim, shape.experts, shape.top_experts)
+    if pretrained.text is None:
+        return None
+    return (FrozenFeatures if shape.ids else Adaptor)(pretrained.text, dim)
+
+
+def history_encoder(
+    pretrained: Pretrained, plan: Plan, shape: FusedSettings, targeted: bool
+) -> HistoryEncoder:
+    if pretrained.backbone:
+        transformer = pretrained.backbone.transformer(_ATTENTION_DROPOUT)
+        return PretrainedTransformer(transformer, plan.dim, shape.length, plan.dropout, shape.lora)
+    if plan.sequence == "gru":
+        return Gru(plan.dim, plan.layers, shape.length, plan.dropout)
+    if plan.sequence == "pool":
+        return Pooling(plan.dim, plan.dropout)
+    kind = BidirectionalTransformer if targeted else CausalTransformer
+    return kind(plan.dim, plan.layers, shape.heads, shape.length, plan.dropout)

@@ -1,0 +1,158 @@
+"""PRECISE's two trainings: a universal model, and from it one model for each scenario."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from torch import nn
+
+from hyperrec.data import Folds, Histories, Split
+from hyperrec.data.dataset import ANY_SCENARIO, scenario_number
+from hyperrec.encoders import IdTable
+from hyperrec.errors import HyperrecError
+from hyperrec.ranking.outputs import Vectors
+from hyperrec.recipes.base import Model
+from hyperrec.recipes.fused.model import LATER_RATE, FusedModel
+from hyperrec.recipes.fused.scenarios import largest_scenarios
+from hyperrec.recipes.fused.settings import Negatives, TargetedSettings
+from hyperrec.recipes.fused.steps import Steps, TargetedSteps, training_rows
+from hyperrec.training import Stage
+
+_MOST_SCENARIOS = 8
+
+
+def chosen_scenarios(split: Split, settings: TargetedSettings) -> list[int]:
+    """Data without scenarios is one scenario."""
+    names, known = settings.scenarios, split.data.scenarios
+    if names is None:
+        return largest_scenarios(split, _MOST_SCENARIOS).tolist() or [ANY_SCENARIO]
+    if isinstance(names, str):
+        names = [names] if names in known else [name.strip() for name in names.split(",")]
+    numbers = sorted({scenario_number(name, known) for name in names})
+    for number in np.setdiff1d(numbers, split.data.scenario_num[training_rows(split)]):
+        raise HyperrecError(f"the scenario {known[number]!r} has no training rows")
+    return numbers
+
+
+class ScenarioModel(FusedModel):
+    """A copy of the universal model that reads one scenario's events, without the causal mask."""
+
+    targeted: ClassVar[bool] = True
+
+    def __init__(self, universal: FusedModel, scenario: int) -> None:
+        problem, plan = universal.problem, universal.plan
+        self.scenario = scenario
+        self.name = "all events" if scenario < 0 else problem.split.data.scenarios[scenario]
+        super().__init__(
+            replace(problem, valid=self.own(problem.valid)),
+            replace(plan, batch_size=-(-plan.batch_size // 4)),  # each target has its own pass
+            universal.shape,
+            universal.settings,
+        )
+
+    def own(self, histories: Histories) -> Histories:
+        return histories.take(np.flatnonzero(histories.scenario == self.scenario))
+
+    def _steps(self, folds: Folds, newcomers: bool) -> Steps:
+        split = self.problem.split
+        among = split.data.scenario_num == self.scenario
+        return TargetedSteps(split, folds, newcomers, self.shape.length, among)
+
+    def _readable(self, histories: Histories, events: np.ndarray) -> np.ndarray:
+        """The scenario's events; for a user who has none, those of the others."""
+        own = events & (histories.event_scenario == self.scenario)
+        has_own = np.bincount(histories.query[own], minlength=len(histories)) > 0
+        return np.where(has_own[histories.query], own, events)
+
+
+class PreciseModel(Model):
+    def __init__(self, universal: FusedModel, settings: TargetedSettings) -> None:
+        super().__init__(universal.problem, universal.settings)
+        self.universal, self.settings = universal, settings
+        numbers = chosen_scenarios(self.problem.split, settings)
+        wanted = universal.plan.has_histories and settings.epochs != 0
+        self.models = [ScenarioModel(universal, number) for number in numbers if wanted]
+        self.targeted = nn.ModuleList(self.models)
+        self.verdicts: dict[str, dict[str, Any]] = {}
+
+    def id_tables(self) -> dict[str, IdTable]:
+        return self.universal.id_tables()
+
+    def hyperedge_tables(self) -> dict[str, nn.Parameter]:
+        return self.universal.hyperedge_tables()
+
+    def parts(self) -> dict[str, list[nn.Parameter]]:
+        return self.universal.parts()
+
+    def stages(self) -> list[Stage]:
+        first = [] if self.settings.only else self.universal.stages()
+        return first + [stage for model in self.models for stage in self._stages_of(model)]
+
+    def _stages_of(self, model: ScenarioModel) -> list[Stage]:
+        settings, warm = self.settings, self.settings.start == "universal"
+        epochs = settings.epochs or -(-model.plan.epochs // (8 if warm else 1))
+        epochs = min(epochs, model.settings.epochs or epochs)
+        # With nothing to judge the two losses by, only the safer one runs.
+        both: list[Negatives] = ["users", "items"] if len(model.problem.valid) else ["items"]
+        losses = both if settings.negatives == "both" else [settings.negatives]
+
+        def start() -> None:
+            model.prepare()
+            if warm:
+                model.load_state_dict(self.universal.state_dict(), strict=False)
+
+        return [
+            replace(
+                model.stage(f"{model.name}, against {loss}", epochs, LATER_RATE if warm else 1),
+                loss=partial(model.loss, against=loss),
+                prepare=model.prepare if number else start,
+                rival=number > 0,
+            )
+            for number, loss in enumerate(losses)
+        ]
+
+    def outputs(self, histories: Mapping[str, Histories]) -> Vectors:
+        outputs = self.universal.outputs(histories)
+        for model in self.models:
+            queries = {name: model.own(its) for name, its in histories.items()}
+            own = model.outputs(queries | {"known": histories["known"]})
+            if not self._serves(model, own, outputs):
+                continue
+            if model.scenario == ANY_SCENARIO:
+                return own
+            key, own = str(model.scenario), own.within(model.scenario)
+            outputs.scenario_items[key], outputs.scenario_users[key] = (
+                own.nodes["item"],
+                own.users["known"],
+            )
+            outputs.shifts.pop(key, None)
+            for name in histories.keys() - {"known"}:
+                outputs.users[name][histories[name].scenario == model.scenario] = own.users[name]
+        return outputs
+
+    def _serves(self, model: ScenarioModel, own: Vectors, universal: Vectors) -> bool:
+        verdict: dict[str, Any] = {"serves": True}
+        if len(valid := model.problem.valid):
+            users = universal.users["valid"][self.problem.valid.scenario == model.scenario]
+            verdict["universal"] = self.score(replace(universal, users={"valid": users}), valid)
+            verdict["targeted"] = self.score(own, valid)
+            ahead = verdict["targeted"] > verdict["universal"]
+            verdict["serves"] = ahead or self.settings.keep == "always"
+        self.verdicts[model.name] = verdict
+        return bool(verdict["serves"])
+
+    def choices(self) -> dict[str, Any]:
+        return self.universal.choices() | {"scenarios": self.verdicts}
+
+    def notes(self) -> list[str]:
+        notes = self.universal.notes()
+        for name, verdict in self.verdicts.items():
+            note = f"{name}: the {'targeted' if verdict['serves'] else 'universal'} model serves"
+            if "targeted" in verdict:
+                note += "; validation {} {targeted:.4f} targeted, {universal:.4f} universal".format(
+                    self.metric, **verdict
+                )
+            notes.append(note)
+        return notes

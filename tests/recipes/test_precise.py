@@ -1,0 +1,164 @@
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import checkerboard, quick_fit, two_domains
+from tiny import language_model
+
+import hyperrec as hr
+from hyperrec.data import Folds, make_split
+from hyperrec.recipes.fused.steps import TargetedSteps
+
+ROWS = two_domains()
+STILL = {"train.lr": 1e-12, "train.epochs": 1, "model.thaw": "never"}
+
+
+def stages(run):
+    return list(dict.fromkeys(record["stage"] for record in run.manifest["log"]))
+
+
+def weights(run, prefix):
+    found = run.contents.arrays["weights"].items()
+    return {name.removeprefix(prefix): x for name, x in found if name.startswith(prefix)}
+
+
+def titled(frame, groups=4):
+    """Items whose titles give away their group of the checkerboard, and 40 new ones."""
+    words = ["aaa bab", "cdc ddd", "efe fff", "ghg hhh"]
+    titles = [f"{words[i % groups]} {i}" for i in range(80)]
+    items = pd.DataFrame({"item": [f"i{i}" for i in range(80)], "title": titles})
+    return hr.Dataset(frame, items, columns={"item": {"title": "text"}})
+
+
+@pytest.mark.parametrize("recipe", ["precise", "fused"])
+def test_both_forms_run_the_papers_stages(shop, recipe):
+    settings = {"model.sequence": "precise", "model.text": "precise"}
+    run = quick_fit(shop, recipe, settings | {"model.text_model": language_model()})
+    targeted = [f"{s}, against {loss}" for s in ("app", "web") for loss in ("users", "items")]
+    assert stages(run) == ["universal", "thaw", *targeted]
+    assert (len(run.manifest["tasks"]) > 2) == (recipe == "fused")
+    for verdict in run.manifest["chosen"]["scenarios"].values():
+        assert verdict["serves"] == (verdict["targeted"] > verdict["universal"])
+
+
+@pytest.mark.parametrize(
+    ("thaw", "expected"),
+    [("never", ["universal"]), ("always", ["universal"]), ("after", ["universal", "thaw"])],
+)
+def test_the_language_models_last_layer_trains_when_it_should(shop, thaw, expected):
+    run = quick_fit(shop, "precise", {"model.thaw": thaw, "targeted.epochs": 0}, split="none")
+    assert stages(run) == expected
+    pretrained = hr.encoders.TokenStates(["a"], language_model()).layer.state_dict()
+    same = [
+        np.array_equal(x, pretrained[n]) for n, x in weights(run, "universal.text_layer.").items()
+    ]
+    assert len(same) == len(pretrained)
+    assert all(same) == (thaw == "never")
+
+
+def test_the_first_stage_of_alternate_training_is_that_of_a_frozen_model(shop):
+    after, never = (quick_fit(shop, "precise", {"model.thaw": t}) for t in ("after", "never"))
+    assert [r["loss"] for r in after.manifest["log"][:3]] == [
+        r["loss"] for r in never.manifest["log"][:3]
+    ]
+
+
+@pytest.mark.parametrize("recipe", ["precise", "mpt"])
+def test_text_places_new_items_and_shuffled_text_does_not(recipe):
+    def accuracy(settings):
+        run = quick_fit(titled(checkerboard()[0]), recipe, {"train.epochs": 20} | settings)
+        new = run.embeddings("item").loc[[f"i{i}" for i in range(40, 80)]]
+        best = (run.embeddings("user") @ new.T).idxmax(axis=1)
+        return (best.str[1:].astype(int) % 4 == best.index.str[1:].astype(int) % 4).mean()
+
+    assert accuracy({}) > 0.9
+    assert accuracy({"model.shuffle": "text"}) < 0.6
+
+
+@pytest.mark.parametrize("negatives", ["users", "items"])
+@pytest.mark.parametrize("start", ["universal", "scratch"])
+def test_a_targeted_model_finds_the_next_item_of_its_scenario(negatives, start):
+    settings = {"targeted.negatives": negatives, "targeted.start": start, "targeted.keep": "always"}
+    settings |= {"train.epochs": 25, "targeted.epochs": 25, "targeted.scenarios": ["food"]}
+    run = quick_fit(hr.Dataset(ROWS), "precise", settings)
+    # A model that is not told the scenario cannot pass a half at k = 1.
+    k = 1 if negatives == "items" else 3
+    assert run.evaluate(k, "food")["test"][f"hr@{k}"] > (0.9 if negatives == "items" else 0.6)
+    assert run.evaluate(1, "tool")["test"]["hr@1"] < 0.7
+    assert [run.adapts_to(scenario) for scenario in ("food", "tool")] == [True, False]
+
+
+def test_a_shuffled_sequence_encoder_is_at_chance(board):
+    run = quick_fit(board, "precise", {"train.epochs": 20, "model.shuffle": "sequence"})
+    assert run.evaluate(3)["test"]["recall@3"] < 0.4
+
+
+def test_targeted_training_starts_from_all_of_the_universal_weights(shop):
+    first = quick_fit(shop, "precise", {"targeted.epochs": 0})
+    run = quick_fit(shop, "precise", STILL | {"targeted.only": True}, warm_start=first)
+    assert "universal" not in stages(run)
+    assert run.embeddings("user").equals(first.embeddings("user"))
+    universal, targeted = weights(first, "universal.network."), weights(run, "targeted.1.network.")
+    for name, expected in universal.items():
+        np.testing.assert_allclose(targeted[name], expected, atol=1e-7)
+    assert {name.split(".")[1] for name in targeted.keys() - universal} == {"positions", "output"}
+
+
+def test_a_targeted_window_is_its_scenarios_events_just_before_one_target():
+    split = make_split(hr.Dataset(ROWS), "none")
+    data, rng, count = split.data, np.random.default_rng(0), 0
+    steps = TargetedSteps(split, Folds(split, 2, ordered=True), False, 3, data.scenario_num == 0)
+    foods = data.interactions.query("scenario == 'food'").groupby("user")["item"].agg(list)
+    for step in steps.epoch(50, rng):
+        batch = steps.batch(step, rng)
+        assert list(batch.after) == list(batch.events.last)
+        windows = np.split(batch.events.item, batch.after[:-1] + 1)
+        for user, window, target in zip(batch.user, windows, batch.target_item, strict=True):
+            own = foods[data.users["user"][user]]
+            at, count = own.index(data.items["item"][target]), count + 1
+            assert list(data.items["item"][window]) == own[max(at - 3, 0) : at]
+    assert count == (foods.str.len() - 1).sum()
+
+
+def test_a_periodic_warm_start_carries_the_universal_model_to_new_data():
+    settings = {"model.sequence": "precise", "model.spectral": 0, "train.epochs": 15}
+
+    def fit(rows, changes, source):
+        items = rows[["item"]].drop_duplicates()
+        data = hr.Dataset(rows, items.assign(shelf=items["item"].str[-1]))
+        tasks = [task for task in hr.default_tasks(data) if task.name == "item.shelf"]
+        return quick_fit(data, "fused", settings | changes, tasks=tasks, warm_start=source)
+
+    old = fit(ROWS, {}, None)
+    rows = two_domains(seed=1).replace({"item": {"food0": "a new one"}})
+    rows = rows.assign(user="new " + rows["user"])
+    warm, cold = (fit(rows, STILL, source) for source in (old, None))
+    assert "warm start: 39 items matched, 1 new" in warm.manifest["notes"]
+    assert "warm start: 10 of the 10 hyperedges of item.shelf matched" in warm.manifest["notes"]
+    assert not any("nothing fits" in note for note in warm.manifest["notes"])
+    assert stages(warm) == stages(old)
+    cosines = [(run.embeddings() * old.embeddings()).dropna().sum(axis=1) for run in (warm, cold)]
+    assert cosines[0].mean() > 0.9 > 0.3 > cosines[1].mean()
+
+
+@pytest.mark.parametrize(
+    ("recipe", "settings", "cause"),
+    [
+        ("precise", {}, "needs item text"),
+        ("mpt", {}, "needs item text"),
+        ("fused", {"model.text": "precise"}, "needs item text"),
+        ("precise", {"model.text": "none", "targeted.scenarios": "web"}, "no `scenario` column"),
+        ("precise", {"model.text": "none", "targeted.only": True}, "--warm-start"),
+        ("fused", {"targeted.epochs": 2}, "model.sequence=precise"),
+    ],
+)
+def test_what_is_missing_is_named_before_any_work(board, recipe, settings, cause, monkeypatch):
+    monkeypatch.setattr("hyperrec.recipes.fused.load_pretrained", None)
+    with pytest.raises(hr.HyperrecError, match=cause):
+        hr.fit(board, recipe, settings=settings, verbose=False)
+
+
+def test_a_scenario_that_training_lacks_is_refused():
+    rows = ROWS.assign(scenario=ROWS["scenario"].mask(ROWS["position"] == 9, "late"))
+    for names, cause in [("food, toys", "no scenario 'toys'"), ("late", "no training rows")]:
+        with pytest.raises(hr.HyperrecError, match=cause):
+            quick_fit(hr.Dataset(rows), "precise", {"targeted.scenarios": names})

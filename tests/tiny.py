@@ -1,0 +1,31 @@
+"""Untrained language models, small enough to build in a test."""
+
+import string
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+
+_HOME = TemporaryDirectory()
+
+
+@cache
+def language_model(kind="bert"):
+    """A folder with a model of three layers, whose tokens are letters and digits."""
+    import transformers
+    from tokenizers import Tokenizer, models, normalizers
+
+    tokens = ["[PAD]", "[UNK]", *string.ascii_lowercase, *string.digits, " "]
+    letters = Tokenizer(models.BPE({t: n for n, t in enumerate(tokens)}, [], unk_token="[UNK]"))
+    letters.normalizer = normalizers.Lowercase()
+    sizes = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2}
+    sizes |= {"vocab_size": len(tokens), "max_position_embeddings": 80, "initializer_range": 0.2}
+    config = transformers.AutoConfig.for_model(kind, intermediate_size=32, **sizes)
+    folder = Path(_HOME.name) / kind
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        transformers.AutoModel.from_config(config).save_pretrained(folder)
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=letters, pad_token="[PAD]")
+    tokenizer.save_pretrained(folder)
+    return str(folder)
