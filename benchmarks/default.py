@@ -2,10 +2,12 @@
 
     python benchmarks/default.py data/beauty fused sasrec "network, sum" --seeds 0 1 2
 
-Every model runs with its defaults. The time is that of `hr.load` and `hr.fit` together.
+Every model runs with its defaults. The time is that of `hr.load` and `hr.fit` together, and
+the peak memory is that of the process so far, on Linux.
 """
 
 import argparse
+import resource
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,6 +17,8 @@ import hyperrec as hr
 from hyperrec.recipes import RECIPES
 
 FIGURES = ["hr@10", "recall@10", "ndcg@10", "recall@20"]
+_MPT = {"model.sequence": "mpt"}
+_PRECISE = {"model.sequence": "precise", "model.text": "precise"}
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,17 @@ VARIANTS = {
     **{
         f"network, {fusion}": Variant(settings={"model.spectral": 0, "model.fusion": fusion})
         for fusion in ("attention", "sum", "concat", "none")
+    },
+    "mpt, LoRA": Variant("mpt", {"model.lora": 16}),
+    "mpt, random backbone": Variant("mpt", {"model.backbone": "random"}),
+    "fused mpt": Variant(settings=_MPT),
+    "fused mpt, shuffled": Variant(settings=_MPT | {"model.shuffle": "sequence"}),
+    "fused precise": Variant(settings=_PRECISE),
+    **{
+        f"fused precise, {encoder} shuffled": Variant(
+            settings=_PRECISE | {"model.shuffle": encoder}
+        )
+        for encoder in ("text", "sequence")
     },
     "gru": Variant(settings={"model.sequence": "gru"}),
     "no text model": Variant(settings={"model.text": "none"}),
@@ -49,7 +64,7 @@ def main() -> None:
     arguments = parser.parse_args()
     options = {"split": arguments.split, "device": arguments.device, "verbose": False}
 
-    header = ["model", "seed", *FIGURES, "validation ndcg@10", "seconds"]
+    header = ["model", "seed", *FIGURES, "validation ndcg@10", "seconds", "peak GB"]
     print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
     for name in arguments.variants:
         for seed in arguments.seeds:
@@ -61,6 +76,7 @@ def main() -> None:
             seconds, figures = time.perf_counter() - started, run.evaluate()
             values = [*(figures["test"][key] for key in FIGURES), figures["valid"]["ndcg@10"]]
             cells = [name, str(seed), *(f"{value:.4f}" for value in values), f"{seconds:.0f}"]
+            cells.append(f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f}")
             print(f"| {' | '.join(cells)} |", flush=True)
 
 
