@@ -21,6 +21,14 @@ def language_model(kind="bert"):
     letters.normalizer = normalizers.Lowercase()
     sizes = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2}
     sizes |= {"vocab_size": len(tokens), "max_position_embeddings": 80, "initializer_range": 0.2}
+    if kind == "gemma3_text":
+        kinds = ["sliding_attention", "sliding_attention", "full_attention"]
+        sizes |= {
+            "layer_types": kinds,
+            "sliding_window": 2,
+            "num_key_value_heads": 2,
+            "head_dim": 16,
+        }
     config = transformers.AutoConfig.for_model(kind, intermediate_size=32, **sizes)
     folder = Path(_HOME.name) / kind
     with torch.random.fork_rng():

@@ -161,6 +161,9 @@ class _LanguageModel:
 
     def drop_lower_layers(self) -> None:
         del self.layers[:-1]
+        # Where layers differ, as in Gemma, the model picks a mask by the layer's place.
+        if kinds := getattr(self.model.config, "layer_types", None):
+            kinds[0] = kinds[-1]
 
     def last(self, below: Tensor, mask: Tensor) -> Tensor:
         """The model makes its own masks and positions, and the layer gets `below` as its input."""

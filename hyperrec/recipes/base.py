@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -51,6 +51,9 @@ class Problem:
 
 
 class Model(nn.Module, ABC):
+    trusts_warm_start = False
+    """Whether it serves weights that only a warm start gives it, and no stage trains."""
+
     def __init__(self, problem: Problem, settings: TrainSettings) -> None:
         super().__init__()
         self.problem, self.metric = problem, settings.metric
@@ -106,6 +109,10 @@ class Recipe(Settings, ABC):
     """Whether it reads any task but the interactions."""
 
     train: TrainSettings = TrainSettings()
+
+    def following(self, chosen: Mapping[str, Any]) -> Self:
+        """With open settings closed as the run of a warm start chose them, so that weights fit."""
+        return self
 
     def check(self, split: Split, warm: bool) -> None:
         """Refuse data that lacks what the recipe needs. `warm` says if there is a warm start."""

@@ -1,11 +1,11 @@
 """MPT's pretraining: predicting the next state of Markov chains that are never seen twice."""
 
 import math
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 import torch
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.optim import AdamW, Muon, Optimizer
@@ -29,7 +29,7 @@ class BackboneSettings(Settings):
     layers: PositiveInt = 2
     heads: PositiveInt = 2
     states: PositiveInt = 30
-    length: PositiveInt = 64
+    length: Annotated[int, Field(ge=2)] = 64
     """Predictions in a chain."""
     alpha: PositiveFloat = CONCENTRATION
     batch_size: PositiveInt = 64

@@ -68,6 +68,8 @@ def fit(
     if resume and out is None:
         raise HyperrecError("resume needs `out`, the folder of the run")
     source = warm_start if isinstance(warm_start, Run | None) else load_run(warm_start)
+    if source is not None:
+        config = config.following(source.manifest.get("chosen", {}))
     seconds: dict[str, float] = {}
 
     with ExitStack() as stack:

@@ -98,7 +98,8 @@ def identity(
             summed.update(b"" if array is None else np.ascontiguousarray(array).data)
         return summed.hexdigest()[:16]
 
-    data, text, backbone = split.data, pretrained.text, pretrained.backbone
+    data, text = split.data, pretrained.text
+    backbone = pretrained.backbone.weights if pretrained.backbone else {}
     ids = [np.frombuffer("\n".join(v.ids).encode(), np.uint8) for v in data.vocabularies.values()]
     scenarios = hash_pandas_object(data.interactions.filter(["user", "scenario"])).to_numpy()
     members = [array for c in compiled for array in vars(c.whole).values()]
@@ -111,8 +112,6 @@ def identity(
         "the split": f"{split.seed} {split.repeats} {digest(split.part)}",
         "the tasks": f"{[(c.task.name, c.task.pretrain) for c in compiled]} {digest(*members)}",
         "the items' text": digest(None if text is None else text.numpy()),
-        "the backbone": digest(
-            *(w.numpy() for w in (backbone.weights if backbone else {}).values())
-        ),
+        "the backbone": digest(*(backbone[name].numpy() for name in sorted(backbone))),
         "the warm start": digest(*(tensor.cpu().numpy() for tensor in start.values())),
     }

@@ -44,7 +44,10 @@ class Run:
         ks = tuple(map(_cutoff, k if isinstance(k, Sequence) and k else [k]))
         if scenario is not None:
             self._scenario_number(scenario)
-            return of_scenario(self.evaluate(ks), str(scenario))
+            overall = self.evaluate(ks)
+            if not (figures := of_scenario(overall, str(scenario))) and overall:
+                raise HyperrecError(f"the scenario {scenario!r} has no held-out rows")
+            return figures
         if ks == DEFAULT_KS:
             return deepcopy(self.manifest["metrics"])
         from hyperrec.ranking.evaluation import evaluate

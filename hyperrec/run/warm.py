@@ -17,6 +17,7 @@ from hyperrec.tasks import CompiledTask
 def fill(model: Model, data: Dataset, compiled: list[CompiledTask], source: Run) -> list[str]:
     """Copy the source's weights into the model. Returns notes on what was taken."""
     notes, weights, layout = [], source.contents.arrays["weights"], source.manifest
+    anew = []
     for node, table in model.id_tables().items():
         if (name := layout["id_tables"].get(node)) is None:
             continue
@@ -27,6 +28,8 @@ def fill(model: Model, data: Dataset, compiled: list[CompiledTask], source: Run)
             )
         rows = source.vocabulary(node).nums(data.vocabularies[node].ids)
         found = _copy_rows(weights[name], rows, table.weight)
+        if not found:
+            anew.append(f"{node}s")
         notes.append(f"warm start: {found:,} {node}s matched, {len(rows) - found:,} new")
     if not notes:
         raise HyperrecError(
@@ -41,7 +44,6 @@ def fill(model: Model, data: Dataset, compiled: list[CompiledTask], source: Run)
             found = _copy_rows(weights[name], rows, vectors)
             notes.append(f"warm start: {found:,} of the {len(rows):,} hyperedges of {task} matched")
 
-    anew = []
     for part, parameters in model.parts().items():
         old = [torch.tensor(weights[name]) for name in layout.get("parts", {}).get(part, [])]
         if [x.shape for x in old] == [p.shape for p in parameters]:
@@ -49,6 +51,11 @@ def fill(model: Model, data: Dataset, compiled: list[CompiledTask], source: Run)
                 parameter.copy_(value)
         else:
             anew.append(part.partition(":")[0])
+    if anew and model.trusts_warm_start:
+        raise HyperrecError(
+            f"nothing in the warm start fits the {listing(anew)}, and no stage would train that; "
+            "use the warm start's settings and tasks, or leave out targeted.only"
+        )
     return notes + [f"warm start: nothing fits the {listing(anew)}"] * bool(anew)
 
 

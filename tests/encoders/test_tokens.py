@@ -39,7 +39,7 @@ def assert_the_models_own(found, model, name, most):
         assert_about_equal(raw(found, states), expected)
 
 
-@pytest.mark.parametrize("kind", ["bert", "gpt2", "llama", "real"])
+@pytest.mark.parametrize("kind", ["bert", "gpt2", "llama", "gemma3_text", "real"])
 def test_states_are_the_whole_models_own(kind):
     name = DEFAULT_MODEL if kind == "real" else language_model(kind)
     try:

@@ -85,10 +85,12 @@ def test_the_papers_size_takes_a_step(tmp_path):
     assert np.isfinite(made.log[0]["unseen chains"])
 
 
-def test_the_recipe_makes_the_small_backbone_once(board, shop, monkeypatch):
+def test_the_recipe_makes_the_small_backbone_once(board, shop, monkeypatch, tmp_path):
     monkeypatch.setitem(backbone.SIZES, "small", BackboneSettings(**TINY))
-    first = quick_fit(board, "mpt", {"model.backbone": "small"})
+    first = quick_fit(board, "mpt", {"model.backbone": "small"}, out=tmp_path)
     monkeypatch.setattr(backbone, "train", None)
+    resumed = quick_fit(board, "mpt", {"model.backbone": "small"}, out=tmp_path, resume=True)
+    assert resumed.embeddings().equals(first.embeddings())
     other = quick_fit(shop, "fused", {"model.sequence": "mpt", "model.spectral": 0})
     assert first.embeddings().shape[1] == other.embeddings().shape[1] == 16
 
@@ -119,7 +121,7 @@ def test_only_items_without_a_text_of_their_own_have_id_vectors(shop):
 def test_a_backbone_that_cannot_serve_is_refused(board, tmp_path):
     pretrain(tmp_path / "made")
     for folder, settings, cause in [
-        ("made", {"model.dim": 8}, "width 16"),
+        ("made", {"model.dim": 8}, "backbone has 16"),
         ("x", {}, "pretrain-mpt"),
     ]:
         with pytest.raises(hr.HyperrecError, match=cause):

@@ -122,16 +122,16 @@ def test_a_targeted_window_is_its_scenarios_events_just_before_one_target():
 def test_a_periodic_warm_start_carries_the_universal_model_to_new_data():
     settings = {"model.sequence": "precise", "model.spectral": 0, "train.epochs": 15}
 
-    def fit(rows, changes, source):
+    def fit(rows, changes, **options):
         items = rows[["item"]].drop_duplicates()
         data = hr.Dataset(rows, items.assign(shelf=items["item"].str[-1]))
         tasks = [task for task in hr.default_tasks(data) if task.name == "item.shelf"]
-        return quick_fit(data, "fused", settings | changes, tasks=tasks, warm_start=source)
+        return quick_fit(data, "fused", settings | changes, tasks=tasks, **options)
 
-    old = fit(ROWS, {}, None)
+    old = fit(ROWS, {}, seed=1)
     rows = two_domains(seed=1).replace({"item": {"food0": "a new one"}})
     rows = rows.assign(user="new " + rows["user"])
-    warm, cold = (fit(rows, STILL, source) for source in (old, None))
+    warm, cold = (fit(rows, STILL, warm_start=source) for source in (old, None))
     assert "warm start: 39 items matched, 1 new" in warm.manifest["notes"]
     assert "warm start: 10 of the 10 hyperedges of item.shelf matched" in warm.manifest["notes"]
     assert not any("nothing fits" in note for note in warm.manifest["notes"])
@@ -148,6 +148,7 @@ def test_a_periodic_warm_start_carries_the_universal_model_to_new_data():
         ("fused", {"model.text": "precise"}, "needs item text"),
         ("precise", {"model.text": "none", "targeted.scenarios": "web"}, "no `scenario` column"),
         ("precise", {"model.text": "none", "targeted.only": True}, "--warm-start"),
+        ("fused", {"model.lora": 2}, "model.sequence=mpt"),
         ("fused", {"targeted.epochs": 2}, "model.sequence=precise"),
     ],
 )
@@ -155,6 +156,24 @@ def test_what_is_missing_is_named_before_any_work(board, recipe, settings, cause
     monkeypatch.setattr("hyperrec.recipes.fused.load_pretrained", None)
     with pytest.raises(hr.HyperrecError, match=cause):
         hr.fit(board, recipe, settings=settings, verbose=False)
+
+
+def test_a_warm_start_keeps_its_sizes_and_must_fit_if_nothing_trains_it(board):
+    source = quick_fit(board, "precise", {"model.dim": 16, "model.layers": 3})
+    run = quick_fit(board, "precise", {"targeted.only": True}, warm_start=source)
+    assert [run.manifest["chosen"][size] for size in ("dim", "layers")] == [16, 3]
+    with pytest.raises(hr.HyperrecError, match="nothing in the warm start fits the history"):
+        quick_fit(board, "precise", {"targeted.only": True, "model.layers": 1}, warm_start=source)
+
+
+def test_a_scenario_without_sequences_gets_no_model():
+    data = hr.Dataset(ROWS.assign(scenario=ROWS["scenario"].mask(ROWS["position"] == 3, "promo")))
+    run = quick_fit(data, "precise", split="none")
+    assert [run.adapts_to(name) for name in data.scenarios] == [True, False, True]
+    with pytest.raises(hr.HyperrecError, match="two events in promo"):
+        quick_fit(data, "precise", {"targeted.scenarios": "promo"})
+    with pytest.raises(hr.HyperrecError, match="'promo' has no held-out rows"):
+        quick_fit(data, "popular").evaluate(scenario="promo")
 
 
 def test_a_scenario_that_training_lacks_is_refused():

@@ -1,6 +1,7 @@
 """The default recipe, and the published models that are its network with nothing fused in."""
 
-from typing import ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
 
 import torch
 
@@ -22,6 +23,12 @@ class Fused(Recipe):
     train: SoftmaxSettings = SoftmaxSettings()
     targeted: TargetedSettings = TargetedSettings()
 
+    def following(self, chosen: Mapping[str, Any]) -> Self:
+        if self.model.sequence == "mpt" or "dim" not in chosen:
+            return self
+        sizes = {name: getattr(self.model, name) or chosen[name] for name in ("dim", "layers")}
+        return self.model_copy(update={"model": self.model.model_copy(update=sizes)})
+
     def check(self, split: Split, warm: bool) -> None:
         shape = self.model
         needs_text = shape.text == "precise" or (shape.text == "sentence" and not shape.ids)
@@ -35,6 +42,8 @@ class Fused(Recipe):
             chosen_scenarios(split, self.targeted)
         elif self.targeted != TargetedSettings():
             raise HyperrecError("the settings under `targeted` need model.sequence=precise")
+        if shape.sequence != "mpt" and (shape.lora or shape.backbone != "small"):
+            raise HyperrecError("model.backbone and model.lora need model.sequence=mpt")
         if self.targeted.only and not warm:
             raise HyperrecError("targeted.only takes the universal model from --warm-start RUN")
 

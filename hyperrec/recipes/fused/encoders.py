@@ -49,10 +49,13 @@ def load_pretrained(
             text = embed_sentences(texts, *reading)
     if shape.sequence == "mpt":
         backbone = find_backbone(shape.backbone, device, reporter)
-        if shape.dim not in (None, backbone.settings.dim):
-            raise HyperrecError(
-                f"model.dim={shape.dim}, but the backbone has width {backbone.settings.dim}"
-            )
+        for size in ("dim", "layers"):
+            asked, fixed = getattr(shape, size), getattr(backbone.settings, size)
+            if asked not in (None, fixed):
+                raise HyperrecError(
+                    f"model.{size}={asked}, but the backbone has {fixed}; make another with "
+                    f"`hyperrec pretrain-mpt --set {size}={asked}`"
+                )
     return Pretrained(text, tokens, backbone)
 
 

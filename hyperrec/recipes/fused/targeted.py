@@ -11,7 +11,7 @@ from torch import nn
 from hyperrec.data import Folds, Histories, Split
 from hyperrec.data.dataset import ANY_SCENARIO, scenario_number
 from hyperrec.encoders import IdTable
-from hyperrec.errors import HyperrecError
+from hyperrec.errors import HyperrecError, listing
 from hyperrec.ranking.outputs import Vectors
 from hyperrec.recipes.base import Model
 from hyperrec.recipes.fused.model import LATER_RATE, FusedModel
@@ -52,6 +52,10 @@ class ScenarioModel(FusedModel):
             universal.settings,
         )
 
+    @property
+    def has_sequences(self) -> bool:
+        return self.plan.has_histories and len(np.unique(self.steps.unit)) > self.steps.users
+
     def own(self, histories: Histories) -> Histories:
         return histories.take(np.flatnonzero(histories.scenario == self.scenario))
 
@@ -72,8 +76,12 @@ class PreciseModel(Model):
         super().__init__(universal.problem, universal.settings)
         self.universal, self.settings = universal, settings
         numbers = chosen_scenarios(self.problem.split, settings)
-        wanted = universal.plan.has_histories and settings.epochs != 0
-        self.models = [ScenarioModel(universal, number) for number in numbers if wanted]
+        models = [ScenarioModel(universal, number) for number in numbers if settings.epochs != 0]
+        self.untaught = [model.name for model in models if not model.has_sequences]
+        if self.untaught and settings.scenarios is not None:
+            raise HyperrecError(f"too few users have two events in {listing(self.untaught)}")
+        self.models = [model for model in models if model.has_sequences]
+        self.trusts_warm_start = settings.only
         self.targeted = nn.ModuleList(self.models)
         self.verdicts: dict[str, dict[str, Any]] = {}
 
@@ -148,6 +156,8 @@ class PreciseModel(Model):
 
     def notes(self) -> list[str]:
         notes = self.universal.notes()
+        if self.untaught:
+            notes.append(f"too few sequences for a targeted model of {listing(self.untaught)}")
         for name, verdict in self.verdicts.items():
             note = f"{name}: the {'targeted' if verdict['serves'] else 'universal'} model serves"
             if "targeted" in verdict:
