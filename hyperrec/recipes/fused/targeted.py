@@ -54,7 +54,7 @@ class ScenarioModel(FusedModel):
 
     @property
     def has_sequences(self) -> bool:
-        return self.plan.has_histories and len(np.unique(self.steps.unit)) > self.steps.users
+        return self.plan.has_histories and len(np.unique(self.steps.unit)) > int(self.steps.users)
 
     def own(self, histories: Histories) -> Histories:
         return histories.take(np.flatnonzero(histories.scenario == self.scenario))
