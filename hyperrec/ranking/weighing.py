@@ -43,15 +43,17 @@ def weigh(
 
     weights, scouted = start, best_items(scout)
     for _ in range(_ROUNDS):
-        choices = _Choices(np.hstack([best_items(weights), scouted]), valid, terms())
-        weights = choices.fit(start.cpu().double()).to(start)
+        listed = np.hstack([best_items(weights), scouted])
+        weights = _Choices(listed, valid, terms(), start.cpu().double()).fit().to(start)
     return weights
 
 
 class _Choices:
     """Each term's scores for the listed items, in each query that has a target among them."""
 
-    def __init__(self, items: np.ndarray, valid: Histories, terms: Iterable[Factors]) -> None:
+    def __init__(
+        self, items: np.ndarray, valid: Histories, terms: Iterable[Factors], start: Tensor
+    ) -> None:
         items = np.sort(items)
         items[:, 1:][items[:, 1:] == items[:, :-1]] = NO_ITEM
         queries = np.repeat(np.arange(len(items)), items.shape[1])
@@ -70,23 +72,26 @@ class _Choices:
 
         x = torch.stack([scores(*factors) for factors in terms], dim=-1).double()
         self.x = x - x.mean(1, keepdim=True)
-        self.prior = self.x.square().mean((0, 1)) + 1e-9
-        """The precision of a belief that no term's effect is more than one logit off its start."""
+        # A term that chose the list, as the scenario does, hardly varies in it, and would run off.
+        least = torch.where(start != 0, start**-2, 1e-9)
+        self.start, self.prior = start, self.x.square().mean((0, 1)).maximum(least)
+        """The precision of a belief that a term's effect stays within a logit of its start."""
 
-    def fit(self, start: Tensor) -> Tensor:
+    def fit(self) -> Tensor:
+        start = self.start
         if not len(self.x):
             return start
         weights, free = start.clone(), torch.ones_like(start, dtype=torch.bool)
         while True:
-            weights, errors = self._newton(weights, start, free)
+            weights, errors = self._newton(weights, free)
             certainty = (weights.abs() / errors).masked_fill(~free | (start != 0), torch.inf)
             if certainty.min() > _STANDARD_ERRORS:
                 return weights
             weights[certainty.argmin()], free[certainty.argmin()] = 0, False
 
-    def _newton(self, weights: Tensor, start: Tensor, free: Tensor) -> tuple[Tensor, Tensor]:
+    def _newton(self, weights: Tensor, free: Tensor) -> tuple[Tensor, Tensor]:
         """The best `free` weights, and their standard errors. The loss is convex."""
-        total = self.targets.sum(1, keepdim=True)
+        total, start = self.targets.sum(1, keepdim=True), self.start
 
         def logits(weights: Tensor) -> Tensor:
             return (self.x @ weights).masked_fill(self.unlisted, -1e9)
