@@ -46,6 +46,14 @@ VARIANTS = {
         )
         for encoder in ("text", "sequence")
     },
+    "said, random vectors": Variant("said", {"said.vectors": "random"}),
+    "said, sentence embeddings": Variant("said", {"model.text": "sentence"}),
+    "said, gru": Variant("said", {"model.sequence": "gru"}),
+    **{f"fused {text}": Variant(settings={"model.text": text}) for text in ("said", "ubert")},
+    **{
+        f"fused {text}, shuffled": Variant(settings={"model.text": text, "model.shuffle": "text"})
+        for text in ("said", "ubert")
+    },
     "gru": Variant(settings={"model.sequence": "gru"}),
     "no text model": Variant(settings={"model.text": "none"}),
     "no review tasks": Variant(keeps=lambda task: not isinstance(task, hr.tasks.ReviewWords)),

@@ -1,10 +1,16 @@
 """Messages and progress bars, on stderr."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+
+Show = Callable[[float, str | None], None]
+"""Takes the count done, and a status if there is a new one."""
+_SECONDS_OF_SILENCE = 15
 
 
 def plain_console(*, stderr: bool = False, quiet: bool = False) -> Console:
@@ -21,22 +27,29 @@ class Reporter:
             self._console.print(line, soft_wrap=True)
 
     @contextmanager
-    def bar(self, name: str, total: int, done: int) -> Iterator[Callable[[int, str], None]]:
-        """Show a bar, and yield a function that takes the count done and a status."""
+    def bar(self, name: str, total: int, done: int) -> Iterator[Show]:
+        """Show a bar with the time left. Where there is no terminal, print a line now and then."""
         columns = (
             TextColumn("{task.description}", markup=False),
             BarColumn(bar_width=20),
             MofNCompleteColumn(),
-            TimeElapsedColumn(),
+            TextColumn("{task.fields[left]}"),
             TextColumn("{task.fields[status]}", markup=False),
         )
         live = self._console.is_terminal or self._console.is_jupyter
+        started = printed = time.monotonic()
+        shown = ""
         with Progress(*columns, console=self._console, transient=True, disable=not live) as bar:
-            row = bar.add_task(name, total=total, completed=done, status="")
+            row = bar.add_task(name, total=total, completed=done, status="", left="")
 
-            def update(count: int, status: str) -> None:
-                bar.update(row, completed=count, status=status)
-                if not live and count % 10 == 0:
-                    self.say(f"{name} {count}/{total}: {status}")
+            def update(count: float, status: str | None) -> None:
+                nonlocal printed, shown
+                now, shown = time.monotonic(), status or shown
+                seconds = round((now - started) * (total - count) / (count - done))
+                left = f"{timedelta(seconds=seconds)} left"
+                bar.update(row, completed=count, status=shown, left=left)
+                if not live and now - printed > _SECONDS_OF_SILENCE:
+                    printed = now
+                    self.say(f"{name} {int(count)}/{total}, {left}" + f": {shown}" * bool(shown))
 
             yield update

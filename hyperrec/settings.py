@@ -1,7 +1,7 @@
 """Typed settings, from TOML files and dotted keys, with one-line errors."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -56,6 +56,21 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         nested = isinstance(value, Mapping) and value
         flat |= flatten(value, f"{prefix}{key}.") if nested else {prefix + key: value}
     return flat
+
+
+def merged(*trees: Mapping[str, Any]) -> dict[str, Any]:
+    """A new tree with the leaves of all."""
+    tree: dict[str, Any] = {}
+    for key, value in (pair for other in trees for pair in other.items()):
+        _merge(tree, [key], value)
+    return tree
+
+
+def listed(names: list[str] | str, known: Container[str]) -> list[str]:
+    """A setting that is a list, or names joined by commas. A known name may hold a comma."""
+    if isinstance(names, str):
+        return [names] if names in known else [name.strip() for name in names.split(",")]
+    return names
 
 
 def read_toml(path: Path) -> dict[str, Any]:

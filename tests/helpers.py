@@ -1,15 +1,19 @@
 """Small data whose right answers are known."""
 
+from contextlib import contextmanager
+
 import numpy as np
 import pandas as pd
+import pytest
 from tiny import language_model
 
 import hyperrec as hr
 from hyperrec.data import make_split
 from hyperrec.tasks import compile_tasks
 from hyperrec.tasks.compile import ROLES
+from hyperrec.training import Checkpoint
 
-EMBEDDING_RECIPES = ["fused", "uprth", "precise", "mpt", "sasrec", "lightgcn"]
+EMBEDDING_RECIPES = ["fused", "uprth", "precise", "said", "mpt", "ubert", "sasrec", "lightgcn"]
 RECIPES = [*EMBEDDING_RECIPES, "transitions", "itemknn", "popular"]
 AWKWARD_IDS = ["007", "7", "1e3", "NA", "null", "9007199254740993", "Zoë", "New York", "a,b"]
 
@@ -46,11 +50,22 @@ def two_domains(users=150, seed=0):
 
 
 def quick_fit(data, recipe="uprth", settings=None, **options):
-    """With a tiny language model where the recipe is about text, and else with none."""
+    """With a tiny language model where the recipe is about text, and else with none.
+
+    `ubert` gets reviews and ratings if the data has none.
+    """
     quick = {"train.epochs": 3} | ({"model.backbone": "random"} if recipe == "mpt" else {})
-    if recipe in ("precise", "mpt") and any(column.kind == "text" for column in data.columns):
-        quick |= {"model.text_model": language_model(), "model.text_tokens": 24}
-    elif recipe in ("fused", "precise", "mpt"):
+    data = data if isinstance(data, hr.Dataset) else hr.load(data)
+    has_text = any(column.kind == "text" for column in data.columns)
+    if recipe == "ubert" and "review" not in data.interactions:
+        rows = data.interactions
+        rows = rows.assign(review="good " + rows["item"], rating=data.item_num % 5)
+        data = hr.Dataset(rows, data.items, data.users, data.tables)
+        quick["ubert.mask_rate"] = 1
+    if recipe == "ubert" or (recipe in ("precise", "said", "mpt") and has_text):
+        model = language_model("gpt2" if recipe == "said" else "bert")
+        quick |= {"model.text_model": model, "model.text_tokens": 24}
+    elif recipe in ("fused", "precise", "said", "mpt"):
         quick["model.text"] = "none"
     return hr.fit(data, recipe, settings=quick | (settings or {}), verbose=False, **options)
 
@@ -76,3 +91,22 @@ def hyperedges(data, name=None, task=None, split="none"):
     task = task or next(task for task in hr.default_tasks(data) if task.name == name)
     (compiled,), _ = compile_tasks([task], make_split(data, split))
     return members_of(compiled, data)
+
+
+@contextmanager
+def interrupted(when):
+    """The block's training must stop, as at Ctrl-C, after the checkpoint of which `when` holds.
+
+    That is a number of epochs in all, or a stage's name and its epoch.
+    """
+    save = Checkpoint.save
+
+    def save_then_stop(self, position, groups):
+        save(self, position, groups)
+        if when in (len(position.log), (position.log[-1]["stage"], position.epoch)):
+            raise KeyboardInterrupt
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("hyperrec.training.loop._CHECKPOINT_SHARE", float("inf"))
+        patch.setattr(Checkpoint, "save", save_then_stop)
+        yield

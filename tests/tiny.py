@@ -8,17 +8,19 @@ from tempfile import TemporaryDirectory
 import torch
 
 _HOME = TemporaryDirectory()
+CAUSAL = ("gpt2", "llama")
 
 
 @cache
 def language_model(kind="bert"):
     """A folder with a model of three layers, whose tokens are letters and digits."""
     import transformers
-    from tokenizers import Tokenizer, models, normalizers
+    from tokenizers import Tokenizer, decoders, models, normalizers
 
-    tokens = ["[PAD]", "[UNK]", *string.ascii_lowercase, *string.digits, " "]
+    tokens = ["[PAD]", "[UNK]", "[MASK]", "[END]", *string.ascii_lowercase, *string.digits, " "]
     letters = Tokenizer(models.BPE({t: n for n, t in enumerate(tokens)}, [], unk_token="[UNK]"))
     letters.normalizer = normalizers.Lowercase()
+    letters.decoder = decoders.Fuse()
     sizes = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2}
     sizes |= {"vocab_size": len(tokens), "max_position_embeddings": 80, "initializer_range": 0.2}
     if kind == "gemma3_text":
@@ -29,11 +31,19 @@ def language_model(kind="bert"):
             "num_key_value_heads": 2,
             "head_dim": 16,
         }
+    sizes |= dict.fromkeys(["bos_token_id", "eos_token_id"], tokens.index("[END]"))
     config = transformers.AutoConfig.for_model(kind, intermediate_size=32, **sizes)
     folder = Path(_HOME.name) / kind
     with torch.random.fork_rng():
         torch.manual_seed(0)
-        transformers.AutoModel.from_config(config).save_pretrained(folder)
-    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=letters, pad_token="[PAD]")
+        (
+            transformers.AutoModelForCausalLM if kind in CAUSAL else transformers.AutoModel
+        ).from_config(config).save_pretrained(folder)
+    marks = (
+        {"eos_token": "[END]"} if kind in CAUSAL else {"mask_token": "[MASK]", "eos_token": "[END]"}
+    )
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=letters, pad_token="[PAD]", **marks
+    )
     tokenizer.save_pretrained(folder)
     return str(folder)

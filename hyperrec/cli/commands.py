@@ -13,6 +13,8 @@ import hyperrec as hr
 from hyperrec.errors import HyperrecError, listing
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from hyperrec.data import Dataset
     from hyperrec.tasks import Task
 
@@ -37,6 +39,7 @@ Changes = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Change a setting; repeat for more."),
 ]
+OutFile = Annotated[Path | None, Option(metavar="FILE", help="CSV or .parquet; else stdout.")]
 Device = Annotated[str, Option(help="cpu, cuda, cuda:1, ...")]
 Resume = Annotated[bool, Option("--resume", help="Go on from the last checkpoint.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what the folder holds.")]
@@ -98,8 +101,8 @@ def train(
     recipe: Annotated[
         str | None,
         Option(
-            help="fused (the default), uprth, precise, mpt, sasrec, lightgcn, transitions, "
-            "itemknn, popular, or a TOML file."
+            help="fused (the default), uprth, precise, said, mpt, ubert, sasrec, lightgcn, "
+            "transitions, itemknn, popular, or a TOML file."
         ),
     ] = None,
     changes: Changes = None,
@@ -185,16 +188,17 @@ def evaluate(
     scenario: Scenario = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show Recall, HR, NDCG, MRR and coverage on the held-out rows."""
+    """Show Recall, HR, NDCG, MRR and coverage on the held-out rows; for ratings, MSE and MAE."""
     from hyperrec.cli import show
     from hyperrec.run.run import DEFAULT_KS, of_scenario
 
     opened = hr.load_run(run)
     figures = opened.evaluate(k or DEFAULT_KS, scenario)
     manifest = opened.manifest
+    baselines = ["popularity", *["biases"] * opened.predicts_ratings]
     if scenario is not None:
-        manifest = manifest | {"popularity": of_scenario(manifest["popularity"], scenario)}
-    context = ("recipe", "split", "mask_seen", "not_split", "popularity")
+        manifest = manifest | {name: of_scenario(manifest[name], scenario) for name in baselines}
+    context = ("recipe", "split", "mask_seen", "not_split", *baselines)
     report = figures | {name: manifest[name] for name in context}
     print(json.dumps(report, indent=1)) if as_json else show.metrics(manifest, figures)
 
@@ -206,9 +210,7 @@ def recommend(
         list[str] | None, Argument(metavar="[USER]...", help="All by default.")
     ] = None,
     k: Annotated[int, Option("-k", help="Items for each user.")] = 10,
-    out: Annotated[
-        Path | None, Option(metavar="FILE", help="CSV or .parquet; else stdout.")
-    ] = None,
+    out: OutFile = None,
     scenario: Scenario = None,
     mark_fallback: Annotated[
         bool, Option("--mark-fallback", help="Add a column that marks users with no history.")
@@ -216,23 +218,59 @@ def recommend(
 ) -> None:
     """Write user,item,rank,score."""
     from hyperrec.cli import show
-    from hyperrec.run.export import write_table
 
     rows = _open(run, scenario).recommend(users or None, k, scenario)
     fallback = rows["user"][rows["fallback"]].unique()
-    defused = write_table(rows if mark_fallback else rows.drop(columns="fallback"), out)
+    _write(rows if mark_fallback else rows.drop(columns="fallback"), out)
     if len(fallback):
         show.remark(
             f"{len(fallback):,} users have no history and got the popularity fallback: "
             f"{listing(fallback)}; --mark-fallback marks their rows"
         )
-    if defused:
+
+
+@app.command()
+def predict(
+    run: RunFolder,
+    pairs: Annotated[Path, Argument(metavar="PAIRS", help="A file of users and items.")],
+    out: OutFile = None,
+    scenario: Scenario = None,
+    user: UserColumn = None,
+    item: ItemColumn = None,
+    encoding: Encoding = None,
+) -> None:
+    """Write user,item,prediction: U-BERT's rating, or with any other model the ranking score."""
+    from hyperrec.cli import show
+
+    if out and out.exists() and pairs.exists() and out.samefile(pairs):
+        raise HyperrecError(f"{out} holds the pairs; choose another name for the predictions")
+    opened = hr.load_run(run)
+    rows = opened.predict(pairs, scenario, user=user, item=item, encoding=encoding)
+    _write(rows.drop(columns="fallback"), out)
+    if not opened.predicts_ratings:
+        show.remark("these are ranking scores; for ratings, train with --recipe ubert")
+    if len(unknown := rows[rows["fallback"]]):
         show.remark(
-            f"{defused:,} cells that a spreadsheet would run got a leading apostrophe; "
-            "for exact IDs write Parquet, with --out FILE.parquet"
+            f"{len(unknown):,} pairs have an unknown user or item, and are rated by the rest: "
+            + listing(unknown["user"] + " " + unknown["item"])
         )
-    if out:
-        show.remark(f"wrote {len(rows):,} rows to {out}")
+
+
+@app.command()
+def decode(
+    run: RunFolder,
+    items: Annotated[
+        list[str] | None, Argument(metavar="[ITEM]...", help="The first ten by default.")
+    ] = None,
+    model: Annotated[str | None, Option(help="The language model, if it has moved.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="CSV or .parquet.")] = None,
+) -> None:
+    """Turn the vectors that SAID learned for some items back into words."""
+    from hyperrec.cli import show
+
+    opened = hr.load_run(run)
+    rows = opened.decode(items or opened.vocabulary("item").ids[:10], model)
+    _write(rows, out) if out else show.decoded(rows.to_numpy())
 
 
 @app.command()
@@ -255,6 +293,19 @@ def _open(folder: Path, scenario: str | None) -> "hr.Run":
     if scenario is not None and not run.adapts_to(scenario):
         show.remark(f"this run ranks for {scenario} as it does with no scenario")
     return run
+
+
+def _write(rows: "pd.DataFrame", out: Path | None) -> None:
+    from hyperrec.cli import show
+    from hyperrec.run.export import write_table
+
+    if defused := write_table(rows, out):
+        show.remark(
+            f"{defused:,} cells that a spreadsheet would run got a leading apostrophe; "
+            "for exact IDs write Parquet, with --out FILE.parquet"
+        )
+    if out:
+        show.remark(f"wrote {len(rows):,} rows to {out}")
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from rich.table import Table
 
 from hyperrec.console import plain_console
 from hyperrec.data.split import describe_split
+from hyperrec.settings import merged
 
 
 def remark(line: str) -> None:
@@ -42,6 +43,14 @@ def tasks(summaries: Iterable[Mapping[str, Any]]) -> None:
     table(["task", *keys[1:]], ([summary[key] for key in keys] for summary in summaries))
 
 
+def decoded(rows: Iterable[Sequence[str]]) -> None:
+    """A model may write anything, line ends and control characters too."""
+    printable = (
+        ["".join(c if c.isprintable() else " " for c in cell) for cell in row] for row in rows
+    )
+    table(["item", "attribute", "text", "decoded"], printable)
+
+
 def survey(facts: Mapping[str, Any]) -> None:
     counts = [f"{count:,} {node}s" for node, count in facts["nodes"].items()]
     print(f"{', '.join(counts)}, {facts['interactions']:,} interactions")
@@ -60,20 +69,23 @@ def survey(facts: Mapping[str, Any]) -> None:
 
 
 def metrics(manifest: Mapping[str, Any], figures: Mapping[str, Any]) -> None:
-    """Each part's figures beside those of popularity, and then each scenario's."""
+    """Each part's figures beside those of popularity and plain biases, and then each scenario's."""
     if not figures:
         print("nothing was held out, so there are no metrics")
         return
-    columns = {}
+    columns, rival = {}, "popular, biases" if manifest.get("biases") else "popular"
+    baselines = merged(manifest["popularity"], manifest.get("biases", {}))
     for part, overall in figures.items():
         columns[f"{part}: {manifest['recipe']}"] = overall
-        if overall.keys() <= manifest["popularity"][part].keys():
-            columns[f"{part}: popular"] = manifest["popularity"][part]
+        if overall.keys() <= baselines[part].keys():
+            columns[f"{part}: {rival}"] = baselines[part]
     last = list(figures)[-1]
     names = [name for name in figures[last] if name != "scenarios"]
     by_scenario = {f"{last}: {s}": found for s, found in figures[last].get("scenarios", {}).items()}
     for group in filter(None, (columns, by_scenario)):
-        table(["", *group], ([name, *(found[name] for found in group.values())] for name in names))
+        table(
+            ["", *group], ([name, *(found.get(name) for found in group.values())] for name in names)
+        )
     _protocol(manifest)
 
 

@@ -34,13 +34,7 @@ def clean_interactions(table: Table, options: DataOptions, notes: list[str]) -> 
                 f"{table.source} has no column {chosen!r}; it has {listing(table.frame.columns)}"
             )
     table.frame = with_clock_in_date(table.frame, options)
-    frame = _renamed(table, INTERACTION_COLUMNS, options)
-    for name in ("user", "item"):
-        if name not in frame:
-            raise HyperrecError(
-                f"{table.source} has no {name} column among {listing(frame.columns)}; "
-                f"name it with --{name}"
-            )
+    frame = _with_user_and_item(table, INTERACTION_COLUMNS, options)
     frame = _with_ids(frame, ["user", "item"], table, notes)
     if frame.empty:
         raise HyperrecError(f"{table.source} has no interactions")
@@ -60,6 +54,17 @@ def clean_interactions(table: Table, options: DataOptions, notes: list[str]) -> 
         if frame["split"].isna().any():
             odd = given[frame["split"].isna()].iloc[0]
             raise HyperrecError(f"{table.where('split')}: {odd!r} is not train, valid or test")
+    return frame
+
+
+def clean_pairs(table: Table, options: DataOptions) -> pd.DataFrame:
+    """No row is left out, so that the answers line up with the questions."""
+    wanted = ["user", "item", "scenario"]
+    frame = _with_user_and_item(table, wanted, options).filter(wanted)
+    frame = frame.assign(**{name: as_text(values) for name, values in frame.items()})
+    for name in ("user", "item"):
+        if len(gaps := frame.index[frame[name].isna()]):
+            raise HyperrecError(f"{table.where(name)}: pair {gaps[0] + 1} has no {name}")
     return frame
 
 
@@ -108,6 +113,17 @@ def clean_side_table(
     if "related" in frame and frame["related"].str.contains("|", regex=False).any():
         related = split_lists(frame["related"])
         frame = frame.loc[related.index].assign(related=related.array).reset_index(drop=True)
+    return frame
+
+
+def _with_user_and_item(table: Table, wanted: Iterable[str], options: DataOptions) -> pd.DataFrame:
+    frame = _renamed(table, wanted, options)
+    for name in ("user", "item"):
+        if name not in frame:
+            raise HyperrecError(
+                f"{table.source} has no {name} column among {listing(frame.columns)}; "
+                f"name it with --{name}"
+            )
     return frame
 
 

@@ -15,6 +15,7 @@ from hyperrec.data.table import Table
 from hyperrec.data.times import as_numbers
 from hyperrec.data.vocabulary import Vocabulary
 from hyperrec.errors import HyperrecError, listing
+from hyperrec.settings import listed
 
 Source: TypeAlias = pd.DataFrame | Table
 ANY_SCENARIO = -1
@@ -48,7 +49,7 @@ class Dataset:
         self.notes: list[str] = []
         self.columns: list[Column] = []
         given = {"interactions": interactions, "items": items, "users": users, **(tables or {})}
-        sources = {name: _table(name, s) for name, s in given.items() if s is not None}
+        sources = {name: as_table(name, s) for name, s in given.items() if s is not None}
         self.encodings = {s.source: s.encoding for s in sources.values() if s.encoding}
         events = clean_interactions(sources.pop("interactions"), self.options, self.notes)
 
@@ -159,13 +160,17 @@ def scenario_number(name: str, scenarios: Sequence[str]) -> int:
     raise HyperrecError(f"there is no scenario {name!r}: the data has {known}")
 
 
+def scenario_numbers(names: list[str] | str, scenarios: Sequence[str]) -> list[int]:
+    return sorted({scenario_number(name, scenarios) for name in listed(names, scenarios)})
+
+
 def singulars(name: str) -> list[str]:
     """The node types that a table's name could stand for: `authors`, `boxes`, `categories`."""
     endings = (("s", ""), ("es", ""), ("ies", "y"))
     return [name.removesuffix(end) + new for end, new in endings if name.endswith(end)]
 
 
-def _table(name: str, source: Source) -> Table:
+def as_table(name: str, source: Source) -> Table:
     if isinstance(source, Table):
         return source
     if not isinstance(source, pd.DataFrame):

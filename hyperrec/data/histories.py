@@ -26,8 +26,10 @@ class Histories:
     target_query: np.ndarray
     target_item: np.ndarray
     num_items: int
-    event_scenario: np.ndarray | None = None
-    """Of each event. A saved run does not keep it."""
+    event_row: np.ndarray | None = None
+    """Each event's row of the interactions. A saved run does not keep it."""
+    target_row: np.ndarray | None = None
+    """Likewise each target's, unless the queries are a sample."""
 
     def __len__(self) -> int:
         return len(self.user)
@@ -71,7 +73,7 @@ class Histories:
             targets.row,
             targets.col,
             self.num_items,
-            None if self.event_scenario is None else self.event_scenario[events],
+            None if self.event_row is None else self.event_row[events],
         )
 
     @cached_property
@@ -107,8 +109,9 @@ class Histories:
             # A split made for each scenario apart leaves other scenarios' later events in training.
             future = (rows > first[query]) & (scenario[rows] != scenario[first][query])
             query, rows = query[~future], rows[~future]
-        users, targets = data.user_num[first], data.item_num[asked]
-        return cls._of(split, users, scenario[first], query, rows, target_query, targets)
+        return cls._of(
+            split, data.user_num[first], scenario[first], query, rows, target_query, asked
+        )
 
     @classmethod
     def _of(
@@ -119,15 +122,13 @@ class Histories:
         query: np.ndarray,
         rows: np.ndarray,
         target_query: np.ndarray,
-        target_item: np.ndarray,
+        target_row: np.ndarray,
     ) -> "Histories":
         data = split.data
         offsets = np.searchsorted(query, np.arange(len(user) + 1))
         item, weight = data.item_num[rows], data.weights[rows]
-        asked = target_query, target_item
-        return cls(
-            user, scenario, offsets, item, weight, *asked, len(data.items), data.scenario_num[rows]
-        )
+        asked = target_query, data.item_num[target_row]
+        return cls(user, scenario, offsets, item, weight, *asked, len(data.items), rows, target_row)
 
 
 def indicator(row: np.ndarray, column: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:

@@ -2,7 +2,7 @@
 
 from hyperrec.encoders.base import Encoder
 from hyperrec.encoders.experts import AttentionExperts
-from hyperrec.encoders.features import Adaptor, FrozenFeatures
+from hyperrec.encoders.features import Adaptor, FoldFeatures, FrozenFeatures
 from hyperrec.encoders.history import (
     BidirectionalTransformer,
     CausalTransformer,
@@ -24,6 +24,7 @@ __all__ = [
     "CausalTransformer",
     "Encoder",
     "Events",
+    "FoldFeatures",
     "FrozenFeatures",
     "Gru",
     "HistoryEncoder",

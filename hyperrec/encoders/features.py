@@ -1,5 +1,7 @@
 """Frozen features, such as sentence embeddings, through a small trained network."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -26,6 +28,27 @@ def whitening(x: Tensor) -> Tensor:
     return axes * (gains / (gains @ variances).clamp(min=1)).sqrt() @ axes.T
 
 
+def small_network(width: int, dim: int) -> nn.Module:
+    """It has no bias, so that a node without features gets the zero vector."""
+    return nn.Sequential(
+        nn.Linear(width, dim, bias=False), nn.GELU(), nn.Linear(dim, dim, bias=False)
+    )
+
+
+class FoldFeatures(Encoder):
+    """Features that were computed from events, and so differ by fold."""
+
+    def __init__(
+        self, of_fold: Callable[[int | None], Tensor], num_nodes: int, width: int, dim: int
+    ) -> None:
+        super().__init__(num_nodes, dim)
+        self.of_fold, self.network = of_fold, small_network(width, dim)
+
+    def forward(self, nodes: Tensor | None = None, fold: int | None = None) -> Tensor:
+        features = self.of_fold(fold)
+        return self.network(features if nodes is None else features.index_select(0, nodes))
+
+
 class FrozenFeatures(Encoder):
     """A node whose row of `features` is all zeros has none, and gets the zero vector."""
 
@@ -39,9 +62,7 @@ class FrozenFeatures(Encoder):
         return centred(features)
 
     def layers(self, width: int, dim: int) -> nn.Module:
-        return nn.Sequential(
-            nn.Linear(width, dim, bias=False), nn.GELU(), nn.Linear(dim, dim, bias=False)
-        )
+        return small_network(width, dim)
 
     def forward(self, nodes: Tensor | None = None, fold: int | None = None) -> Tensor:
         return self.network(

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hyperrec.console import Reporter
-from hyperrec.encoders.text_models import DEFAULT_MODEL, cached, loading
+from hyperrec.encoders.text_models import DEFAULT_MODEL, cache_path, cached, loading
 from hyperrec.nn.precision import has_bfloat16
 
 _TEXTS_AT_ONCE = 1024
@@ -27,11 +27,11 @@ def embed_sentences(
     """
     distinct, rows = np.unique(np.array(texts, dtype=object), return_inverse=True)
 
-    def compute() -> Tensor:
+    def compute() -> dict[str, Tensor]:
         encoder = _load(model, tokens, torch.device(device))
-        return _encode(encoder, distinct, reporter or Reporter(verbose=False))
+        return {"vectors": _encode(encoder, distinct, reporter or Reporter(verbose=False))}
 
-    vectors = cached("sentences", model, tokens, list(distinct), compute)
+    vectors = cached(cache_path("sentences", model, [tokens, list(distinct)]), compute)["vectors"]
     return (vectors.float() * torch.from_numpy(distinct != "")[:, None])[rows]
 
 

@@ -5,7 +5,9 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
+import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
@@ -31,18 +33,25 @@ def loading(model: str) -> Iterator[None]:
         raise HyperrecError(f"cannot load the text model {model!r} ({cause}). {_ADVICE}") from None
 
 
-def cached(
-    kind: str, model: str, tokens: int, texts: list[str], compute: Callable[[], Tensor]
-) -> Tensor:
-    """What `model` makes of the texts' first `tokens` tokens, computed only the first time."""
+def attention_kind(device: torch.device) -> str | None:
+    """On a CPU, plain products beat the fused kernel on texts this short."""
+    return "eager" if device.type == "cpu" else None
+
+
+def cache_path(kind: str, model: str, inputs: list[Any]) -> Path:
+    """The file for what `model` makes of `inputs`. A model in a folder counts as it is now."""
     files = [file for file in sorted(Path(model).rglob("*")) if file.is_file()]
     versions = [(str(file.resolve()), file.stat().st_mtime_ns) for file in files]
-    key = hashlib.sha256(json.dumps([model, versions, tokens, texts]).encode()).hexdigest()
-    path = cache_folder(kind) / f"{key[:32]}.safetensors"
+    key = hashlib.sha256(json.dumps([model, versions, *inputs]).encode()).hexdigest()
+    return cache_folder(kind) / f"{key[:32]}.safetensors"
+
+
+def cached(path: Path, compute: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
+    """Computed only the first time."""
     with suppress(OSError, SafetensorError):
-        return load_file(path)["vectors"]
-    vectors = compute()
+        return load_file(path)
+    tensors = compute()
     # A home that cannot be written to, as in many containers, costs time and nothing else.
     with suppress(OSError), atomic(path) as partial:
-        partial.write_bytes(save({"vectors": vectors}))
-    return vectors
+        partial.write_bytes(save(tensors))
+    return tensors

@@ -1,6 +1,7 @@
 """Token states from a pretrained language model, whose last layer can be trained."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector
 
 from hyperrec.console import Reporter
+from hyperrec.data.ranges import ranges
 from hyperrec.encoders.features import LENGTH, whitening
-from hyperrec.encoders.text_models import DEFAULT_MODEL, cached, loading
+from hyperrec.encoders.text_models import DEFAULT_MODEL, attention_kind, cache_path, cached, loading
 from hyperrec.nn.precision import mixed_precision
 
 _TOKENS_AT_ONCE = 4096
@@ -27,6 +29,9 @@ class TokenStates:
 
     Args:
         model: an encoder or a causal model, by its name on the Hugging Face hub or its folder.
+        ends: divides the texts into parts, which are encoded and cached apart. The first part
+            alone decides the centre and the whitening.
+        frozen: nothing will train `layer`, so its result is kept on disk in place of its input.
     """
 
     def __init__(
@@ -36,6 +41,8 @@ class TokenStates:
         tokens: int = 64,
         device: torch.device | str = "cpu",
         reporter: Reporter | None = None,
+        ends: Sequence[int] = (),
+        frozen: bool = False,
     ) -> None:
         self.device, self._reporter = torch.device(device), reporter or Reporter(verbose=False)
         with loading(model):
@@ -44,23 +51,50 @@ class TokenStates:
         self.layer, self.width = self._model.layer, self._model.width
         self.lengths = torch.tensor([len(row) for row in ids], device=self.device)
         self._starts = self.lengths.cumsum(0) - self.lengths
-        flat = torch.as_tensor(np.concatenate(ids).astype(np.int64), device=self.device)
-        below = cached("tokens", model, tokens, list(texts), lambda: self._encode(flat).cpu())
+        nodes = torch.arange(len(ids), device=self.device)
+        self._parts = [part for part in nodes.tensor_split(list(ends)) if len(part)]
+        self._ids = torch.as_tensor(np.concatenate(ids).astype(np.int64), device=self.device)
+        run = self._model.run if frozen else self._model.below
+
+        def encoded(part: Tensor) -> Tensor:
+            path = cache_path("tokens", model, [tokens, frozen, [texts[n] for n in part.tolist()]])
+            found = cached(path, lambda: {"states": self._encode(part, run, self._ids).cpu()})
+            return found["states"].to(self.device)
+
+        self._states = self._below = torch.cat([*map(encoded, self._parts)])
         self._model.drop_lower_layers()
-        self._below = below.to(self.device)
-        self._states = torch.empty_like(self._below)
-        self.means = torch.zeros(len(ids), self.width, device=self.device)
+        self._weights = parameters_to_vector(self.layer.parameters())
+        if not frozen:
+            self._run_layer()
+        self.means = self._mean_states()
         """Each node's mean token state, as of the last `refresh`."""
-        self._run_layer()
-        means = self.means[self.lengths > 0]
+        means = self.fitted_means
         self.centre = means.mean(0)
         self.white = whitening(means - self.centre) * LENGTH
         self._standardise()
+
+    @property
+    def fitted_means(self) -> Tensor:
+        """Those of the first part's texts."""
+        return self.means[self._parts[0][self.lengths[self._parts[0]] > 0]]
+
+    def where(self, token: str) -> Tensor:
+        """[nodes, tokens], true at each occurrence of a token."""
+        mask = torch.arange(int(self.lengths.max()), device=self.device) < self.lengths[:, None]
+        number = self._model.tokenizer.convert_tokens_to_ids(token)
+        return mask.masked_scatter(mask, self._ids == number)
+
+    def end_to_end(self, nodes: Tensor) -> Iterator[Tensor]:
+        """The nodes' states in their order, in chunks of [tokens, width]."""
+        rows = ranges(*(x[nodes].cpu().numpy() for x in (self._starts, self.lengths)))
+        for some in torch.as_tensor(rows, device=self.device).split(_TOKENS_AT_ONCE):
+            yield self._states.index_select(0, some)
 
     def refresh(self) -> None:
         """Bring the remembered states up to the layer's weights, if those have changed."""
         if not torch.equal(parameters_to_vector(self.layer.parameters()), self._weights):
             self._run_layer()
+            self.means = self._mean_states()
             self._standardise()
 
     def read(self, nodes: Tensor, learn: bool) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
@@ -84,13 +118,19 @@ class TokenStates:
                     mask,
                 )
 
-    @torch.no_grad()
     def _run_layer(self) -> None:
         self._weights = parameters_to_vector(self.layer.parameters())
-        for nodes, slots, mask in self._chunks(self._all()):
-            states = self._model.last(self._below[slots], mask)
-            self._states[slots[mask]] = states[mask].bfloat16()
-            self.means[nodes] = (states.float() * mask[..., None]).sum(1) / mask.sum(1, True)
+        self._states = torch.cat(
+            [self._encode(p, self._model.last, self._below) for p in self._parts]
+        )
+
+    def _mean_states(self) -> Tensor:
+        means = torch.zeros(len(self.lengths), self.width, device=self.device)
+        for part in self._parts:
+            for some, slots, mask in self._chunks(part):
+                sums = (self._states[slots] * mask[..., None]).sum(1, dtype=torch.float32)
+                means[part[some]] = sums / mask.sum(1, keepdim=True)
+        return means
 
     def _standardise(self) -> None:
         for states in self._states.split(_TOKENS_AT_ONCE):
@@ -101,13 +141,12 @@ class TokenStates:
         with mixed_precision(self.device):
             return (states - self.centre) @ self.white
 
-    def _all(self) -> Tensor:
-        return torch.arange(len(self.lengths), device=self.device)
-
     def _chunks(self, nodes: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Places in `nodes` of about equal length, their tokens' rows, padded, and a mask."""
         lengths, order = self.lengths[nodes].sort(stable=True)
         lengths, order = lengths[lengths > 0], order[lengths > 0]
+        if not len(order):
+            return
         sizes = (lengths.cumsum(0) // _TOKENS_AT_ONCE).unique_consecutive(return_counts=True)[1]
         for some, length in zip(
             order.split(sizes.tolist()), lengths.split(sizes.tolist()), strict=True
@@ -117,14 +156,30 @@ class TokenStates:
             yield some, self._starts[nodes[some], None] + steps * mask, mask
 
     @torch.no_grad()
-    def _encode(self, ids: Tensor) -> Tensor:
-        below = torch.empty(len(ids), self.width, dtype=torch.bfloat16, device=self.device)
-        chunks = list(self._chunks(self._all()))
+    def _encode(
+        self, part: Tensor, run: Callable[[Tensor, Tensor], Tensor], inputs: Tensor
+    ) -> Tensor:
+        """The states of a part's tokens, from their rows of `inputs`."""
+        count, chunks = int(self.lengths[part].sum()), list(self._chunks(part))
+        states = torch.empty(count, self.width, dtype=torch.bfloat16, device=self.device)
         with self._reporter.bar("encoding text", len(chunks), 0) as show:
             for done, (_, slots, mask) in enumerate(chunks, 1):
-                below[slots[mask]] = self._model.below(ids[slots], mask)[mask].bfloat16()
-                show(done, f"{len(ids):,} tokens in all")
-        return below
+                states[slots[mask] - self._starts[part[0]]] = run(inputs[slots], mask)[
+                    mask
+                ].bfloat16()
+                show(done, f"{count:,} tokens in all")
+        return states
+
+
+def special_tokens(model: str) -> tuple[str, list[str]]:
+    """A BERT-style model's mask, and all the texts that its tokenizer takes for marks."""
+    with loading(model):
+        from transformers import AutoTokenizer
+
+        tokenizer: Any = AutoTokenizer.from_pretrained(model)
+        if tokenizer.mask_token is None:
+            raise ValueError("U-BERT needs a model with a mask token, as BERT has")
+    return tokenizer.mask_token, tokenizer.all_special_tokens
 
 
 class _LanguageModel:
@@ -134,7 +189,9 @@ class _LanguageModel:
         from transformers import AutoModel, AutoTokenizer
 
         self.tokenizer: Any = AutoTokenizer.from_pretrained(name)
-        self.model: Any = AutoModel.from_pretrained(name, dtype=torch.float32).to(device)
+        self.model: Any = AutoModel.from_pretrained(
+            name, dtype=torch.float32, attn_implementation=attention_kind(device)
+        ).to(device)
         config = self.model.config
         self.width, config.use_cache = int(config.hidden_size), False
         stacks = [
@@ -155,8 +212,13 @@ class _LanguageModel:
     def below(self, ids: Tensor, mask: Tensor) -> Tensor:
         """What the last layer is given."""
         given = []
-        with self.layer.register_forward_pre_hook(lambda _, inputs: given.append(inputs[0])):
-            self._run(ids, mask)
+
+        def stop(_: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+            given.append(inputs[0])
+            raise StopIteration
+
+        with self.layer.register_forward_pre_hook(stop), suppress(StopIteration):
+            self.run(ids, mask)
         return given[0]
 
     def drop_lower_layers(self) -> None:
@@ -169,9 +231,9 @@ class _LanguageModel:
         """The model makes its own masks and positions, and the layer gets `below` as its input."""
         below = below.float()
         with self.layer.register_forward_pre_hook(lambda _, inputs: (below, *inputs[1:])):
-            return self._run(torch.zeros_like(mask, dtype=torch.long), mask)
+            return self.run(torch.zeros_like(mask, dtype=torch.long), mask)
 
-    def _run(self, ids: Tensor, mask: Tensor) -> Tensor:
+    def run(self, ids: Tensor, mask: Tensor) -> Tensor:
         self.model.eval()
         with mixed_precision(ids.device):
             return self.model(input_ids=ids, attention_mask=mask.long()).last_hidden_state

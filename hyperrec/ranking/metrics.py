@@ -1,6 +1,7 @@
-"""Metrics of ranked lists against held-out items."""
+"""Metrics of ranked lists against held-out items, and of predicted ratings."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -33,3 +34,16 @@ def summarise(items: np.ndarray, targets: sparse.csr_array, ks: Sequence[int]) -
             np.count_nonzero(np.bincount(listed[listed >= 0])) / targets.shape[1]
         )
     return figures
+
+
+def rating_errors(
+    found: np.ndarray, truth: np.ndarray, scenario: np.ndarray, scenarios: Sequence[str]
+) -> dict[str, Any]:
+    """MSE and MAE, overall and for each scenario that has ratings."""
+
+    def of(errors: np.ndarray) -> dict[str, Any]:
+        return {"mse": float(np.square(errors).mean()), "mae": float(np.abs(errors).mean())}
+
+    errors = found - truth
+    each = {scenarios[n]: of(errors[scenario == n]) for n in np.unique(scenario[scenario >= 0])}
+    return of(errors) | ({"scenarios": each} if each else {})

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import sparse
 
+from hyperrec.data import Histories
+
 
 @dataclass(frozen=True)
 class Vectors:
@@ -44,6 +46,9 @@ class Counts:
     similarity: sparse.csr_array
     decay: float | None = None
     """An event counts this much less for each later one. With `None`, each item counts once."""
+
+    def voters(self, histories: Histories) -> sparse.csr_array:
+        return histories.seen if self.decay is None else histories.faded(self.decay)
 
 
 Outputs = Vectors | Counts

@@ -81,7 +81,7 @@ def _scorer(
 
     prior = F.pad(torch.as_tensor(outputs.prior[order], device=device), (0, width - len(order)))
     similarity = outputs.similarity[:, order]
-    voters = histories.seen if outputs.decay is None else histories.faded(outputs.decay)
+    voters = outputs.voters(histories)
 
     def score(rows: np.ndarray) -> Tensor:
         votes = (voters[rows] @ similarity).tocoo()

@@ -8,7 +8,7 @@ from typing import Any
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.recipes.base import Model, Pretrained, Problem, Recipe
 from hyperrec.recipes.counting import ItemKnn, Popular, Transitions
-from hyperrec.recipes.fused import Fused, Mpt, Precise, SasRec
+from hyperrec.recipes.fused import Fused, Mpt, Precise, Said, SasRec, Ubert
 from hyperrec.recipes.lightgcn import LightGcn
 from hyperrec.recipes.uprth import Uprth
 from hyperrec.settings import flatten, read_toml
@@ -16,7 +16,20 @@ from hyperrec.settings import flatten, read_toml
 __all__ = ["DEFAULT", "RECIPES", "Model", "Pretrained", "Problem", "Recipe", "make_recipe"]
 
 RECIPES: dict[str, type[Recipe]] = {
-    r.name: r for r in (Fused, Uprth, Precise, Mpt, SasRec, LightGcn, Transitions, ItemKnn, Popular)
+    recipe.name: recipe
+    for recipe in (
+        Fused,
+        Uprth,
+        Precise,
+        Said,
+        Mpt,
+        Ubert,
+        SasRec,
+        LightGcn,
+        Transitions,
+        ItemKnn,
+        Popular,
+    )
 }
 DEFAULT = "fused"
 

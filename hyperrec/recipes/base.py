@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Protocol, Self
 
 import numpy as np
 import torch
@@ -11,12 +11,14 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from hyperrec.console import Reporter
-from hyperrec.data import Dataset, Folds, Histories, Split
+from hyperrec.data import Folds, Histories, Split
 from hyperrec.encoders import IdTable, TokenStates
 from hyperrec.hypergraph import TypedHypergraph
 from hyperrec.ranking.evaluation import evaluate
 from hyperrec.ranking.outputs import Outputs, Vectors
 from hyperrec.recipes.backbone import Backbone
+from hyperrec.recipes.said import Semantics
+from hyperrec.recipes.ubert.corpus import Corpus
 from hyperrec.settings import Settings
 from hyperrec.training import Stage
 
@@ -38,6 +40,19 @@ class Pretrained:
     """A frozen vector for each item's text; zeros where it has none."""
     tokens: TokenStates | None = None
     backbone: Backbone | None = None
+    semantics: Semantics | None = None
+    reviews: Corpus | None = None
+
+
+class EventFeatures(Protocol):
+    """Frozen features of users and items that were computed from their events."""
+
+    width: int
+
+    def of_fold(self, node: str, fold: int | None) -> Tensor:
+        """For all nodes of a type, without the rows that the fold hides from that type."""
+
+    def of_histories(self, histories: Histories) -> Tensor: ...
 
 
 @dataclass(frozen=True)
@@ -48,6 +63,7 @@ class Problem:
     valid: Histories
     device: torch.device
     pretrained: Pretrained = Pretrained()
+    features: EventFeatures | None = None
 
 
 class Model(nn.Module, ABC):
@@ -56,7 +72,7 @@ class Model(nn.Module, ABC):
 
     def __init__(self, problem: Problem, settings: TrainSettings) -> None:
         super().__init__()
-        self.problem, self.metric = problem, settings.metric
+        self.problem, self.train_settings, self.metric = problem, settings, settings.metric
 
     def stages(self) -> list[Stage]:
         return []
@@ -64,6 +80,14 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def outputs(self, histories: Mapping[str, Histories]) -> Outputs:
         """Items from the training rows, and users from each of `histories`, with frozen weights."""
+
+    def rating_errors(self, histories: Histories) -> dict[str, Any]:
+        """If it predicts ratings, the figures of the `model` and of plain `biases`."""
+        return {}
+
+    def kept(self, histories: Mapping[str, Histories]) -> dict[str, np.ndarray]:
+        """What a run needs beside the outputs, to predict ratings or to decode."""
+        return {}
 
     def id_tables(self) -> dict[str, IdTable]:
         """By node type, the tables that a warm start fills."""
@@ -103,6 +127,29 @@ class Model(nn.Module, ABC):
         return Vectors(*({key: x.detach().cpu().numpy() for key, x in g.items()} for g in groups))
 
 
+class Extension(Model):
+    """A model around another, which a warm start fills and which answers for all the rest."""
+
+    def __init__(self, inner: Model) -> None:
+        super().__init__(inner.problem, inner.train_settings)
+        self.inner = inner
+
+    def outputs(self, histories: Mapping[str, Histories]) -> Outputs:
+        return self.inner.outputs(histories)
+
+    def kept(self, histories: Mapping[str, Histories]) -> dict[str, np.ndarray]:
+        return self.inner.kept(histories)
+
+    def id_tables(self) -> dict[str, IdTable]:
+        return self.inner.id_tables()
+
+    def hyperedge_tables(self) -> dict[str, nn.Parameter]:
+        return self.inner.hyperedge_tables()
+
+    def parts(self) -> dict[str, list[nn.Parameter]]:
+        return self.inner.parts()
+
+
 class Recipe(Settings, ABC):
     name: ClassVar[str]
     reads_tasks: ClassVar[bool] = False
@@ -117,7 +164,7 @@ class Recipe(Settings, ABC):
     def check(self, split: Split, warm: bool) -> None:
         """Refuse data that lacks what the recipe needs. `warm` says if there is a warm start."""
 
-    def pretrained(self, data: Dataset, device: torch.device, reporter: Reporter) -> Pretrained:
+    def pretrained(self, split: Split, device: torch.device, reporter: Reporter) -> Pretrained:
         """Called before any other work, so that a missing text model stops the run at once."""
         return Pretrained()
 

@@ -23,7 +23,7 @@ MANIFEST = "run.json"
 FILES = (MANIFEST, *(f"{n}.safetensors" for n in ARRAYS), *(f"{n}.parquet" for n in TABLES))
 _CSR_PARTS = ("data", "indices", "indptr")
 _HISTORY_FIELDS = [
-    f.name for f in fields(Histories) if f.name not in ("num_items", "event_scenario")
+    f.name for f in fields(Histories) if f.name not in ("num_items", "event_row", "target_row")
 ]
 
 
@@ -44,7 +44,14 @@ class Contents:
             similarity = sparse.csr_array(parts, (len(arrays["prior"]),) * 2)
             decay = arrays["decay"].item() if "decay" in arrays else None
             return Counts(arrays["prior"], similarity, decay)
-        return Vectors(*(_under(group.name, arrays) for group in fields(Vectors)))
+        return Vectors(*(self.output_group(group.name) for group in fields(Vectors)))
+
+    def output_group(self, group: str) -> dict[str, np.ndarray]:
+        return {
+            key.partition("/")[2]: array
+            for key, array in self.arrays["outputs"].items()
+            if key.startswith(f"{group}/")
+        }
 
 
 def collect(
@@ -68,7 +75,7 @@ def collect(
     }
     arrays = {
         "weights": weights,
-        "outputs": _output_arrays(outputs),
+        "outputs": _output_arrays(outputs) | model.kept(histories),
         "histories": {
             f"{name}/{f}": getattr(h, f) for name, h in histories.items() for f in _HISTORY_FIELDS
         },
@@ -97,12 +104,6 @@ def _output_arrays(outputs: Outputs) -> dict[str, np.ndarray]:
         return {"prior": outputs.prior, **parts, **decay}
     return {
         f"{g}/{key}": array for g, group in vars(outputs).items() for key, array in group.items()
-    }
-
-
-def _under(group: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    return {
-        key.partition("/")[2]: array for key, array in arrays.items() if key.startswith(f"{group}/")
     }
 
 

@@ -82,7 +82,7 @@ def fit(
             raise HyperrecError("every training interaction has the weight 0")
         config.check(parts, warm=source is not None)
         with _timed(seconds, "text"):
-            pretrained = config.pretrained(parts.data, where, reporter)
+            pretrained = config.pretrained(parts, where, reporter)
         with _timed(seconds, "compile"):
             folds = config.folds(parts, split_seed)
             compiled, notes = compile_tasks(_tasks_for(config, parts.data, tasks), parts, folds)
@@ -124,6 +124,7 @@ def fit(
             late_notes = [note for note in model.notes() if note not in notes]
             late_notes += record.check_outputs(outputs)
             metrics = record.metrics(outputs, histories, parts, where)
+            ratings = record.ratings(model, histories)
             baseline = record.metrics(popularity(parts), histories, parts, where)
         reporter.say(*late_notes)
         manifest = {
@@ -139,6 +140,7 @@ def fit(
             "chosen": model.choices(),
             "metrics": metrics,
             "popularity": baseline,
+            **ratings,
             "notes": notes + late_notes,
             "identity": identity,
             "seconds": seconds,

@@ -14,7 +14,7 @@ from hyperrec.data import Histories, Split
 from hyperrec.errors import HyperrecError
 from hyperrec.ranking.evaluation import evaluate
 from hyperrec.ranking.outputs import Outputs, Vectors
-from hyperrec.recipes import Pretrained, Recipe
+from hyperrec.recipes import Model, Pretrained, Recipe
 from hyperrec.run.run import DEFAULT_KS
 from hyperrec.settings import flatten
 from hyperrec.tasks import CompiledTask
@@ -69,6 +69,15 @@ def metrics(
     }
 
 
+def ratings(model: Model, histories: dict[str, Histories]) -> dict[str, dict[str, Any]]:
+    """The errors of predicted ratings by part, and those of plain biases."""
+    errors = {part: model.rating_errors(histories[part]) for part in ("valid", "test")}
+    return {
+        name: {part: found[key] for part, found in errors.items() if found}
+        for name, key in (("ratings", "model"), ("biases", "biases"))
+    }
+
+
 def task(compiled: CompiledTask) -> dict[str, Any]:
     summary, task = compiled.summary(), compiled.task
     built_in = type(task).__module__.startswith("hyperrec.") and summary["kind"] != "custom"
@@ -100,6 +109,10 @@ def identity(
 
     data, text = split.data, pretrained.text
     backbone = pretrained.backbone.weights if pretrained.backbone else {}
+    reviews = []
+    if corpus := pretrained.reviews:
+        rows = hash_pandas_object(data.interactions[["rating", "review"]]).to_numpy()
+        reviews = [rows, corpus.labels.cpu().numpy(), corpus.tokens.means.cpu().numpy()]
     ids = [np.frombuffer("\n".join(v.ids).encode(), np.uint8) for v in data.vocabularies.values()]
     scenarios = hash_pandas_object(data.interactions.filter(["user", "scenario"])).to_numpy()
     members = [array for c in compiled for array in vars(c.whole).values()]
@@ -112,6 +125,7 @@ def identity(
         "the split": f"{split.seed} {split.repeats} {digest(split.part)}",
         "the tasks": f"{[(c.task.name, c.task.pretrain) for c in compiled]} {digest(*members)}",
         "the items' text": digest(None if text is None else text.numpy()),
+        "the reviews": digest(*reviews),
         "the backbone": digest(*(backbone[name].numpy() for name in sorted(backbone))),
         "the warm start": digest(*(tensor.cpu().numpy() for tensor in start.values())),
     }

@@ -1,7 +1,6 @@
 """A trained run: it evaluates, recommends and exports with no source files and no model code."""
 
-from collections.abc import Iterable, Sequence
-from copy import deepcopy
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -11,15 +10,19 @@ import numpy as np
 import pandas as pd
 
 from hyperrec.data import Histories, Vocabulary
-from hyperrec.data.dataset import scenario_number
+from hyperrec.data.dataset import ANY_SCENARIO, scenario_number
+from hyperrec.data.options import DataOptions
+from hyperrec.data.pairs import PairSource, read_pairs
 from hyperrec.data.vocabulary import as_text
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.ranking.outputs import Outputs, Vectors
-from hyperrec.run import store
+from hyperrec.run import predict, store
 from hyperrec.run.contents import Contents
 from hyperrec.run.export import write_vectors
+from hyperrec.settings import merged
 
 DEFAULT_KS = (10, 20)
+_PAIR_COLUMNS = ("user", "item", "scenario")
 
 
 class Run:
@@ -39,7 +42,8 @@ class Run:
     ) -> dict[str, Any]:
         """Figures such as `ndcg@10`, under `valid` and `test` where the split has those parts.
 
-        With a `scenario`, they are those of its held-out rows alone.
+        A run that predicts ratings also has `mse` and `mae`. With a `scenario`, they are
+        those of its held-out rows alone.
         """
         ks = tuple(map(_cutoff, k if isinstance(k, Sequence) and k else [k]))
         if scenario is not None:
@@ -48,8 +52,10 @@ class Run:
             if not (figures := of_scenario(overall, str(scenario))) and overall:
                 raise HyperrecError(f"the scenario {scenario!r} has no held-out rows")
             return figures
-        if ks == DEFAULT_KS:
-            return deepcopy(self.manifest["metrics"])
+        ranking = self.manifest["metrics"] if ks == DEFAULT_KS else self._rank_again(ks)
+        return merged(ranking, self.manifest.get("ratings", {}))
+
+    def _rank_again(self, ks: Sequence[int]) -> dict[str, Any]:
         from hyperrec.ranking.evaluation import evaluate
 
         rules = {name: self.manifest[name] for name in ("mask_seen", "scenarios")}
@@ -67,7 +73,7 @@ class Run:
         """
         from hyperrec.ranking.top_k import NO_ITEM, top_k
 
-        queries = self._user_nums(users)
+        queries = self._nums("user", users)
         mask_seen = self.manifest["mask_seen"]
         items, scores = top_k(
             self._within(scenario),
@@ -87,6 +93,63 @@ class Run:
                 "fallback": self._fallback[queries[row]],
             }
         )
+
+    @property
+    def predicts_ratings(self) -> bool:
+        return "ratings/scale" in self.contents.arrays["outputs"]
+
+    def predict(
+        self, pairs: PairSource, scenario: str | None = None, **options: Any
+    ) -> pd.DataFrame:
+        """A row for each pair, in their order: `user`, `item`, `prediction`, `fallback`.
+
+        The prediction is a rating if the run `predicts_ratings`, and else `recommend`'s score.
+        `fallback` marks a rating for an unknown user or item, which rests on the other alone.
+
+        Args:
+            pairs: a frame or a file with a user and an item column, or a list of (user, item).
+            scenario: for the pairs that have none in a `scenario` column.
+            options: as for `hr.load`. Columns may also be named as in the training data.
+        """
+        trained = {k: v for k, v in self.manifest["data_options"].items() if k in _PAIR_COLUMNS}
+        given = {key: value for key, value in options.items() if value is not None}
+        frame = read_pairs(pairs, DataOptions.parse(trained | given, "the data options"))
+        user, item = (self.vocabulary(node).nums(frame[node]) for node in ("user", "item"))
+        asked = np.full(
+            len(frame), ANY_SCENARIO if scenario is None else self._scenario_number(scenario)
+        )
+        if "scenario" in frame:
+            for name, rows in frame.groupby("scenario").indices.items():
+                asked[rows] = self._scenario_number(name)
+        if self.predicts_ratings:
+            found = self._rate(user, item, asked)
+        else:
+            found = np.empty(len(frame))
+            for node in ("user", "item"):
+                self._nums(node, frame[node])  # which refuses unknown ones
+            for number in np.unique(asked):
+                name = None if number == ANY_SCENARIO else self.manifest["scenarios"][number]
+                rows = asked == number
+                found[rows] = predict.scores(
+                    self._within(name), self._known, user[rows], item[rows]
+                )
+        unknown = (user < 0) | (item < 0)
+        return frame[["user", "item"]].assign(prediction=found.astype(np.float32), fallback=unknown)
+
+    def decode(self, items: str | Iterable[str], model: str | None = None) -> pd.DataFrame:
+        """What the language model writes from each of SAID's vectors, beside the text it learned.
+
+        The columns are `item`, `attribute`, `text` and `decoded`. This loads the language model;
+        `model` names it if it has moved.
+        """
+        if not (said := self.manifest.get("chosen", {}).get("said")):
+            raise HyperrecError("only a run with model.text=said has vectors to decode")
+        from hyperrec.run.decode import decode
+
+        nums = self._nums("item", items)
+        asked = pd.Series(nums, self.vocabulary("item").ids.take(nums))
+        arrays = self.contents.output_group("said")
+        return decode(arrays, asked, said["attributes"], model or said["model"])
 
     def embeddings(self, node: str = "item", scenario: str | None = None) -> pd.DataFrame:
         """A row for each ID, a column for each dimension. User · item is `recommend`'s score."""
@@ -135,6 +198,11 @@ class Run:
             else self._known.empty
         )
 
+    @cached_property
+    def _rate(self) -> Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]:
+        arrays = self.contents.output_group("ratings")
+        return predict.rating_function(arrays, self.manifest["settings"]["ubert"])
+
     def _scenario_number(self, scenario: str) -> int:
         return scenario_number(str(scenario), self.manifest["scenarios"])
 
@@ -156,14 +224,14 @@ class Run:
             )
         return {"user": outputs.users["known"], **outputs.nodes}
 
-    def _user_nums(self, users: str | Iterable[str] | None) -> np.ndarray:
-        if users is None:
-            return np.arange(len(self._known))
-        many = isinstance(users, Iterable) and not isinstance(users, str)
-        ids = as_text(pd.Series(list(users) if many else [users], dtype=object)).drop_duplicates()
-        nums = self.vocabulary("user").nums(ids)
+    def _nums(self, node: str, named: str | Iterable[str] | None) -> np.ndarray:
+        if named is None:
+            return np.arange(self.manifest["nodes"][node])
+        many = isinstance(named, Iterable) and not isinstance(named, str)
+        ids = as_text(pd.Series(list(named) if many else [named], dtype=object)).drop_duplicates()
+        nums = self.vocabulary(node).nums(ids)
         if (nums < 0).any():
-            raise HyperrecError(f"the run knows no user {listing(map(repr, ids[nums < 0]))}")
+            raise HyperrecError(f"the run knows no {node} {listing(map(repr, ids[nums < 0]))}")
         return nums
 
 

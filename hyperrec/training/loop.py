@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from hyperrec.console import Reporter
+from hyperrec.console import Reporter, Show
 from hyperrec.errors import HyperrecError
 from hyperrec.training.checkpoint import Checkpoint, Position
 from hyperrec.training.stage import Stage
@@ -87,7 +87,7 @@ class _Training:
         with self.reporter.bar(stage.name, stage.epochs, self.at.epoch) as show:
             while self.at.epoch < stage.epochs and not self._stalled(stage):
                 started = time.perf_counter()
-                loss = self._run_epoch(stage, optimizers)
+                loss = self._run_epoch(stage, optimizers, show)
                 self.at.epoch += 1
                 score = self._validate(stage)
                 record = {
@@ -109,10 +109,12 @@ class _Training:
         """Judged against the stage's own best, so that it has time to overtake a rival."""
         if stage.validate is None or self.at.epoch == 0:
             return False
-        scores = [record["validation"] for record in self.at.log[-self.at.epoch :]]
+        scores = [stage.merit(record["validation"]) for record in self.at.log[-self.at.epoch :]]
         return len(scores) - 1 - int(np.argmax(scores)) >= stage.patience
 
-    def _run_epoch(self, stage: Stage, optimizers: Sequence[Optimizer]) -> dict[str, float]:
+    def _run_epoch(
+        self, stage: Stage, optimizers: Sequence[Optimizer], show: Show
+    ) -> dict[str, float]:
         self.model.train()
         totals: dict[str, list[float]] = defaultdict(list)
         batches = stage.batches(self._generator(0))
@@ -134,6 +136,8 @@ class _Training:
             values.sum().backward()
             for optimizer in optimizers:
                 optimizer.step()
+            if step < len(batches):
+                show(self.at.epoch + step / len(batches), None)
         return {name: float(np.mean(values)) for name, values in totals.items()}
 
     def _generator(self, step: int) -> np.random.Generator:
@@ -148,7 +152,7 @@ class _Training:
             return None
         self.model.eval()
         score = stage.validate()
-        if self.at.best_score is None or score > self.at.best_score:
+        if self.at.best_score is None or stage.merit(score) > stage.merit(self.at.best_score):
             self.best, self.at.best_score = self._weights(), score
             self.at.best_place = (
                 f"epoch {self.at.epoch} of {stage.name}: {stage.metric} {score:.4f}"

@@ -20,7 +20,7 @@ class Stage:
     """Called as the stage starts. Parameters that none of them holds are frozen."""
     epochs: int
     validate: Callable[[], float] | None = None
-    """Higher is better, and it need not be a ranking metric. Without it, the last epoch is kept."""
+    """It need not be a ranking metric. Without it, the last epoch is kept."""
     metric: str = "validation"
     patience: int = 10
     """Epochs without a better validation figure before the stage stops."""
@@ -32,6 +32,10 @@ class Stage:
     """Sets the weights that the stage starts from. A resumed stage does not call it again."""
     report: Callable[[], Mapping[str, float]] | None = None
     """Figures to log after each epoch, beside the loss."""
+    lower_is_better: bool = False
+
+    def merit(self, score: float) -> float:
+        return -score if self.lower_is_better else score
 
 
 def warm_up_and_decay(done: float, warm_up: float = 0.05) -> float:

@@ -52,7 +52,7 @@ def test_states_are_the_whole_models_own(kind):
 def test_a_changed_last_layer_gives_the_states_of_a_model_with_that_layer(monkeypatch):
     name = language_model()
     TokenStates(TEXTS, name)
-    monkeypatch.setattr(TokenStates, "_encode", None)  # the lower layers' work is on disk
+    monkeypatch.setattr(tokens._LanguageModel, "below", None)  # the lower layers' work is on disk
     found, model = TokenStates(TEXTS, name), library.AutoModel.from_pretrained(name)
     before = found.means.clone()
     for weights in found.layer.parameters():
@@ -61,6 +61,14 @@ def test_a_changed_last_layer_gives_the_states_of_a_model_with_that_layer(monkey
     model.encoder.layer[-1].load_state_dict(found.layer.state_dict())
     assert_the_models_own(found, model, name, 64)
     assert (found.means - before).norm() > 0.3 * before.norm()
+
+
+def test_a_frozen_model_is_not_run_again_and_later_parts_change_nothing(monkeypatch):
+    name = language_model()
+    first = TokenStates([*TEXTS, "one more"], name, ends=[5], frozen=True)
+    assert_about_equal(first.means[:5], TokenStates(TEXTS, name).means)
+    monkeypatch.setattr(tokens._LanguageModel, "run", None)
+    assert torch.equal(TokenStates(TEXTS, name, frozen=True).means, first.means[:5])
 
 
 def test_only_a_budget_of_tokens_has_a_gradient(monkeypatch):

@@ -47,6 +47,21 @@ def test_the_export_reproduces_recommend(shop, recipe, tmp_path):
 
 
 @every_recipe
+def test_predict_gives_the_score_of_recommend(shop, recipe):
+    run = quick_fit(shop, recipe, {"train.epochs": 1})
+    ranked = run.recommend(k=3).sample(frac=1, random_state=0)
+    found = run.predict(ranked)
+    assert (
+        found[["user", "item"]].to_numpy().tolist() == ranked[["user", "item"]].to_numpy().tolist()
+    )
+    assert run.predicts_ratings == (recipe == "ubert")
+    if not run.predicts_ratings:
+        assert list(found["prediction"]) == pytest.approx(list(ranked["score"]), abs=1e-4)
+        with pytest.raises(hr.HyperrecError, match="knows no item 'nothing'"):
+            run.predict([("u1", "nothing")])
+
+
+@every_recipe
 @pytest.mark.parametrize("changed", [[Part.TEST], [Part.VALID, Part.TEST]])
 def test_held_out_rows_do_not_reach_training(shop, recipe, changed):
     split = make_split(shop)
@@ -58,8 +73,8 @@ def test_held_out_rows_do_not_reach_training(shop, recipe, changed):
         quick_fit(hr.Dataset(frame, shop.items, shop.users, shop.tables), recipe, settings)
         for frame in (rows, other)
     )
-    # PRECISE's later stages start from a checkpoint that validation picked.
-    epochs = 3 if recipe == "precise" and Part.VALID in changed else None
+    # Later stages start from a checkpoint that validation picked.
+    epochs = 3 if recipe in ("precise", "ubert") and Part.VALID in changed else None
     losses = [[r["loss"] for r in run.manifest["log"][:epochs]] for run in (first, second)]
     assert losses[0] == losses[1]
     assert first.manifest["tasks"] == second.manifest["tasks"]

@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
 import torch
-from helpers import quick_fit
+from helpers import interrupted, quick_fit
 
 import hyperrec as hr
 from hyperrec.recipes import backbone, markov_pretraining
 from hyperrec.recipes.markov_pretraining import BackboneSettings, MarkovPretraining
-from hyperrec.training import Checkpoint, loop
 
 TINY = {"dim": 16, "states": 4, "length": 12, "batch_size": 8, "steps": 3, "epochs": 3}
 FLAGS = [word for key, value in TINY.items() for word in ("--set", f"{key}={value}")]
@@ -43,17 +42,9 @@ def test_a_step_in_parts_has_the_gradient_of_its_loss(monkeypatch):
 
 
 @pytest.mark.parametrize("optimizer", ["muon", "adamw"])
-def test_a_resumed_pretraining_equals_an_unbroken_one(tmp_path, monkeypatch, optimizer, board):
-    save, settings = Checkpoint.save, {"optimizer": optimizer}
-
-    def save_then_stop(self, position, groups):
-        save(self, position, groups)
-        if position.epoch == 2:
-            raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(loop, "_CHECKPOINT_SHARE", float("inf"))
-        patch.setattr(Checkpoint, "save", save_then_stop)
+def test_a_resumed_pretraining_equals_an_unbroken_one(tmp_path, optimizer, board):
+    settings = {"optimizer": optimizer}
+    with interrupted(2):
         pretrain(tmp_path / "a", settings)
     with pytest.raises(hr.HyperrecError, match="unfinished"):
         quick_fit(board, "mpt", {"model.backbone": str(tmp_path / "a")})

@@ -48,9 +48,7 @@ def test_the_language_models_last_layer_trains_when_it_should(shop, thaw, expect
     run = quick_fit(shop, "precise", {"model.thaw": thaw, "targeted.epochs": 0}, split="none")
     assert stages(run) == expected
     pretrained = hr.encoders.TokenStates(["a"], language_model()).layer.state_dict()
-    same = [
-        np.array_equal(x, pretrained[n]) for n, x in weights(run, "universal.text_layer.").items()
-    ]
+    same = [np.array_equal(x, pretrained[n]) for n, x in weights(run, "inner.text_layer.").items()]
     assert len(same) == len(pretrained)
     assert all(same) == (thaw == "never")
 
@@ -97,7 +95,7 @@ def test_targeted_training_starts_from_all_of_the_universal_weights(shop):
     run = quick_fit(shop, "precise", STILL | {"targeted.only": True}, warm_start=first)
     assert "universal" not in stages(run)
     assert run.embeddings("user").equals(first.embeddings("user"))
-    universal, targeted = weights(first, "universal.network."), weights(run, "targeted.1.network.")
+    universal, targeted = weights(first, "inner.network."), weights(run, "targeted.1.network.")
     for name, expected in universal.items():
         np.testing.assert_allclose(targeted[name], expected, atol=1e-7)
     assert {name.split(".")[1] for name in targeted.keys() - universal} == {"positions", "output"}
@@ -153,7 +151,7 @@ def test_a_periodic_warm_start_carries_the_universal_model_to_new_data():
     ],
 )
 def test_what_is_missing_is_named_before_any_work(board, recipe, settings, cause, monkeypatch):
-    monkeypatch.setattr("hyperrec.recipes.fused.load_pretrained", None)
+    monkeypatch.setattr("hyperrec.recipes.fused.read_item_text", None)
     with pytest.raises(hr.HyperrecError, match=cause):
         hr.fit(board, recipe, settings=settings, verbose=False)
 

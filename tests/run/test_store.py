@@ -8,11 +8,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import EMBEDDING_RECIPES, RECIPES, quick_fit
+from helpers import EMBEDDING_RECIPES, RECIPES, interrupted, quick_fit
 
 import hyperrec as hr
 from hyperrec.run import store
-from hyperrec.training import Checkpoint, loop
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
@@ -45,17 +44,8 @@ def test_processes_agree_whatever_their_hash_seed_and_need_no_source_files(shop_
     assert [line.split(",")[1] for line in printed] == list(second.recommend("u7")["item"])
 
 
-def interrupt(monkeypatch, data, recipe, folder, after):
-    save = Checkpoint.save
-
-    def save_then_stop(self, position, groups):
-        save(self, position, groups)
-        if len(position.log) == after:
-            raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(loop, "_CHECKPOINT_SHARE", float("inf"))
-        patch.setattr(Checkpoint, "save", save_then_stop)
+def interrupt(data, recipe, folder, after):
+    with interrupted(after):
         quick_fit(data, recipe, {"train.epochs": 4}, out=folder)
 
 
@@ -69,10 +59,10 @@ def interrupt(monkeypatch, data, recipe, folder, after):
         ("fused", 2, False),
     ],
 )
-def test_a_resumed_run_equals_an_unbroken_one(shop, recipe, after, ordered, tmp_path, monkeypatch):
+def test_a_resumed_run_equals_an_unbroken_one(shop, recipe, after, ordered, tmp_path):
     if not ordered:
         shop = hr.Dataset(shop.interactions[["user", "item"]], shop.items, shop.users)
-    interrupt(monkeypatch, shop, recipe, tmp_path, after)
+    interrupt(shop, recipe, tmp_path, after)
     resumed = quick_fit(shop, recipe, {"train.epochs": 4}, out=tmp_path, resume=True)
     unbroken = quick_fit(shop, recipe, {"train.epochs": 4})
     assert all(
@@ -82,8 +72,8 @@ def test_a_resumed_run_equals_an_unbroken_one(shop, recipe, after, ordered, tmp_
     assert not (tmp_path / store.CHECKPOINT).exists()
 
 
-def test_resuming_needs_the_same_data_and_settings(shop, board, tmp_path, monkeypatch):
-    interrupt(monkeypatch, shop, "uprth", tmp_path, 2)
+def test_resuming_needs_the_same_data_and_settings(shop, board, tmp_path):
+    interrupt(shop, "uprth", tmp_path, 2)
     for data, epochs, cause in [(board, 4, "the data"), (shop, 5, "train.epochs")]:
         with pytest.raises(hr.HyperrecError, match=f"cannot resume .*{cause}"):
             quick_fit(data, settings={"train.epochs": epochs}, out=tmp_path, resume=True)

@@ -1,19 +1,26 @@
 """The default recipe, and the published models that are its network with nothing fused in."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
 
 from hyperrec.console import Reporter
-from hyperrec.data import Dataset, Folds, Split
+from hyperrec.data import Folds, Split
 from hyperrec.errors import HyperrecError
 from hyperrec.recipes.base import Model, Pretrained, Problem, Recipe
-from hyperrec.recipes.fused.encoders import load_pretrained, text_columns
+from hyperrec.recipes.fused.encoders import fitting_backbone, read_item_text, shuffled, text_columns
 from hyperrec.recipes.fused.model import FusedModel
 from hyperrec.recipes.fused.plan import make_plan
 from hyperrec.recipes.fused.settings import FusedSettings, SoftmaxSettings, TargetedSettings
 from hyperrec.recipes.fused.targeted import PreciseModel, chosen_scenarios
+from hyperrec.recipes.said import SaidSettings, attributes, learn_semantics
+from hyperrec.recipes.ubert.corpus import Corpus, require_reviews
+from hyperrec.recipes.ubert.features import ReviewFeatures, ReviewModel
+from hyperrec.recipes.ubert.settings import UbertSettings
+from hyperrec.recipes.ubert.training import UBert
 
 
 class Fused(Recipe):
@@ -22,6 +29,8 @@ class Fused(Recipe):
     model: FusedSettings = FusedSettings()
     train: SoftmaxSettings = SoftmaxSettings()
     targeted: TargetedSettings = TargetedSettings()
+    said: SaidSettings = SaidSettings()
+    ubert: UbertSettings = UbertSettings()
 
     def following(self, chosen: Mapping[str, Any]) -> Self:
         if self.model.sequence == "mpt" or "dim" not in chosen:
@@ -32,12 +41,21 @@ class Fused(Recipe):
     def check(self, split: Split, warm: bool) -> None:
         shape = self.model
         needs_text = shape.text == "precise" or (shape.text == "sentence" and not shape.ids)
-        if needs_text and not text_columns(split.data):
+        if (needs_text and not text_columns(split.data)) or (
+            shape.text == "said" and not attributes(split.data, self.said)
+        ):
             raise HyperrecError(
                 f"the recipe {self.name} with model.text={shape.text} needs item text, and the "
                 "items have no text column. Add one, such as a title; declare one as text in "
                 "dataset.toml; or set model.text=none"
             )
+        if shape.text == "ubert":
+            require_reviews(split, self.ubert)
+            if self.targeted.only:
+                raise HyperrecError("targeted.only cannot take U-BERT from a warm start")
+        for group in ("said", "ubert"):
+            if shape.text != group and getattr(self, group) != getattr(Fused(), group):
+                raise HyperrecError(f"the settings under `{group}` need model.text={group}")
         if shape.sequence == "precise":
             chosen_scenarios(split, self.targeted)
         elif self.targeted != TargetedSettings():
@@ -47,14 +65,34 @@ class Fused(Recipe):
         if self.targeted.only and not warm:
             raise HyperrecError("targeted.only takes the universal model from --warm-start RUN")
 
-    def pretrained(self, data: Dataset, device: torch.device, reporter: Reporter) -> Pretrained:
-        return load_pretrained(data, self.model, device, reporter)
+    def pretrained(self, split: Split, device: torch.device, reporter: Reporter) -> Pretrained:
+        shape, found = self.model, Pretrained()
+        reading = shape.language_model, shape.tokens, device, reporter
+        if shape.text == "said":
+            semantics = learn_semantics(split.data, self.said, self.train.epochs, *reading)
+            order = shuffled(np.arange(len(split.data.items)), shape)
+            found = Pretrained(semantics.features()[order], semantics=semantics)
+        elif shape.text == "ubert":
+            found = Pretrained(reviews=Corpus(split, self.ubert, *reading))
+        elif shape.text != "none":
+            found = read_item_text(split.data, shape, device, reporter)
+        if shape.sequence == "mpt":
+            return replace(found, backbone=fitting_backbone(shape, device, reporter))
+        return found
 
     def folds(self, split: Split, seed: int) -> Folds:
         plan = make_plan(split, self.model, self.train)
         return Folds(split, self.train.folds, ordered=plan.reads_order, seed=seed)
 
     def build(self, problem: Problem) -> Model:
+        if problem.pretrained.reviews is None:
+            return self._ranker(problem)
+        ubert = UBert(problem, problem.pretrained.reviews, self.ubert)
+        features = ReviewFeatures(ubert, self.model.shuffle == "text")
+        stages = ubert.stages(self.train.epochs)
+        return ReviewModel(self._ranker(replace(problem, features=features)), ubert, stages)
+
+    def _ranker(self, problem: Problem) -> Model:
         shape = self.model
         if backbone := problem.pretrained.backbone:
             sizes = {"dim": backbone.settings.dim, "layers": backbone.settings.layers}
@@ -90,3 +128,22 @@ class Mpt(Fused):
     reads_tasks: ClassVar[bool] = False
     model: FusedSettings = FusedSettings(sequence="mpt", ids=False, fusion="none", spectral=0)
     train: SoftmaxSettings = SoftmaxSettings(temperature=0.07, weight_decay=0.1)
+
+
+class Said(Fused):
+    """Item vectors that a frozen language model can read, fine-tuned with a sequence model."""
+
+    name: ClassVar[str] = "said"
+    reads_tasks: ClassVar[bool] = False
+    model: FusedSettings = FusedSettings(
+        sequence="transformer", text="said", fusion="none", spectral=0
+    )
+    train: SoftmaxSettings = SoftmaxSettings(negatives=32_768)
+
+
+class Ubert(Fused):
+    """Users and items from their reviews: to predict ratings, and as the features that rank."""
+
+    name: ClassVar[str] = "ubert"
+    reads_tasks: ClassVar[bool] = False
+    model: FusedSettings = FusedSettings(text="ubert", fusion="none", spectral=0)

@@ -1,5 +1,7 @@
 """From the settings to the encoders of text and of histories."""
 
+from functools import partial
+
 import numpy as np
 import torch
 
@@ -11,6 +13,7 @@ from hyperrec.encoders import (
     BidirectionalTransformer,
     CausalTransformer,
     Encoder,
+    FoldFeatures,
     FrozenFeatures,
     Gru,
     HistoryEncoder,
@@ -20,8 +23,8 @@ from hyperrec.encoders import (
     embed_sentences,
 )
 from hyperrec.errors import HyperrecError
-from hyperrec.recipes.backbone import find_backbone
-from hyperrec.recipes.base import Pretrained
+from hyperrec.recipes.backbone import Backbone, find_backbone
+from hyperrec.recipes.base import Pretrained, Problem
 from hyperrec.recipes.fused.plan import Plan
 from hyperrec.recipes.fused.settings import FusedSettings
 
@@ -32,34 +35,42 @@ def text_columns(data: Dataset) -> list[str]:
     return [c.name for c in data.columns if (c.node, c.kind) == ("item", "text")]
 
 
-def load_pretrained(
+def read_item_text(
     data: Dataset, shape: FusedSettings, device: torch.device, reporter: Reporter
 ) -> Pretrained:
-    text = tokens = backbone = None
-    if shape.text != "none" and (columns := text_columns(data)):
-        cells = data.items[columns].astype("str").fillna("").to_numpy()
-        if shape.shuffle == "text":
-            cells = np.random.default_rng(0).permutation(cells)
-        texts = [". ".join(filter(None, row)) for row in cells]
-        reading = shape.text_model, shape.text_tokens, device, reporter
-        if shape.text == "precise":
-            tokens = TokenStates(texts, *reading)
-            text = tokens.means.to("cpu", copy=True)
-        else:
-            text = embed_sentences(texts, *reading)
-    if shape.sequence == "mpt":
-        backbone = find_backbone(shape.backbone, device, reporter)
-        for size in ("dim", "layers"):
-            asked, fixed = getattr(shape, size), getattr(backbone.settings, size)
-            if asked not in (None, fixed):
-                raise HyperrecError(
-                    f"model.{size}={asked}, but the backbone has {fixed}; make another with "
-                    f"`hyperrec pretrain-mpt --set {size}={asked}`"
-                )
-    return Pretrained(text, tokens, backbone)
+    if not (columns := text_columns(data)):
+        return Pretrained()
+    cells = data.items[columns].astype("str").fillna("").to_numpy()
+    texts = [". ".join(filter(None, row)) for row in shuffled(cells, shape)]
+    reading = shape.language_model, shape.tokens, device, reporter
+    if shape.text == "precise":
+        tokens = TokenStates(texts, *reading)
+        return Pretrained(tokens.means.to("cpu", copy=True), tokens)
+    return Pretrained(embed_sentences(texts, *reading))
 
 
-def text_encoder(pretrained: Pretrained, dim: int, shape: FusedSettings) -> Encoder | None:
+def shuffled(rows: np.ndarray, shape: FusedSettings) -> np.ndarray:
+    """The items' rows; as a control, each with another's."""
+    return np.random.default_rng(0).permutation(rows) if shape.shuffle == "text" else rows
+
+
+def fitting_backbone(shape: FusedSettings, device: torch.device, reporter: Reporter) -> Backbone:
+    backbone = find_backbone(shape.backbone, device, reporter)
+    for size in ("dim", "layers"):
+        asked, fixed = getattr(shape, size), getattr(backbone.settings, size)
+        if asked not in (None, fixed):
+            raise HyperrecError(
+                f"model.{size}={asked}, but the backbone has {fixed}; make another with "
+                f"`hyperrec pretrain-mpt --set {size}={asked}`"
+            )
+    return backbone
+
+
+def text_encoder(problem: Problem, dim: int, shape: FusedSettings) -> Encoder | None:
+    pretrained = problem.pretrained
+    if features := problem.features:
+        count = len(problem.split.data.items)
+        return FoldFeatures(partial(features.of_fold, "item"), count, features.width, dim)
     if pretrained.tokens:
         return AttentionExperts(pretrained.tokens, dim, shape.experts, shape.top_experts)
     if pretrained.text is None:

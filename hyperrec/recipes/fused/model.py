@@ -40,6 +40,7 @@ _QUERIES_AN_EPOCH = 4_000
 _QUERIES_TO_WEIGH = 12_000
 _NO_NEGATIVE = -1e4
 
+_TEXT_ENCODERS = {"sentence": "sentence embeddings", "precise": "attention experts", "said": "SAID"}
 _TEXT_MODEL_LR = 3e-5
 LATER_RATE = 0.15
 """The share of the learning rate for a stage that starts from trained weights."""
@@ -94,7 +95,7 @@ class FusedModel(Model):
     def parts(self) -> dict[str, list[nn.Parameter]]:
         parts = self.network.parts()
         if self.text_layer:
-            parts[f"text model: {self.shape.text_model}"] = [*self.text_layer.parameters()]
+            parts[f"text model: {self.shape.language_model}"] = [*self.text_layer.parameters()]
         return parts
 
     def stages(self) -> list[Stage]:
@@ -148,13 +149,15 @@ class FusedModel(Model):
         distinct, rows = np.unique(np.concatenate(needed), return_inverse=True)
         history, targets, drawn = np.split(rows, [len(batch.events.item), len(rows) - count])
         items, users = self.tensor(distinct), self.tensor(batch.user)
+        features = self.problem.features
 
         with mixed_precision(self.problem.device):
             if step.opens_visit:
                 self._listen(step.fold)
-            read, candidates = network.items(items)
+            read, candidates = network.items(items, step.fold)
             states = network.encode(read, batch.events._replace(item=history), batch.after)
-            fused = network.users(states, users, self.tensor(batch.final))
+            own = features.of_fold("user", step.fold)[users] if features else None
+            fused = network.users(states, users, self.tensor(batch.final), own)
             queries, query = fused / self.plan.temperature, self.tensor(batch.target_query)
             positives = candidates.index_select(0, self.tensor(targets))
             if against == "items":
@@ -189,7 +192,7 @@ class FusedModel(Model):
         network = self.network.eval()
         features = {}
         if network.item_tasks.tasks or "item" in self.objectives.tasks:
-            features["item"] = network.all_features()
+            features["item"] = network.all_features(fold)
             network.item_tasks.listen(features["item"], fold)
         if (members := self._recent.members) is not None:
             events = self.steps.visible(fold)
@@ -209,7 +212,7 @@ class FusedModel(Model):
         if self.tokens:
             self.tokens.refresh()
         if network.item_tasks.tasks:
-            network.item_tasks.listen(network.all_features(), None)
+            network.item_tasks.listen(network.all_features(None), None)
         read, candidates = network.all_items()
         if network.user_tasks.tasks or "user" in self.objectives.tasks:
             events = self.steps.visible(None)
@@ -224,7 +227,9 @@ class FusedModel(Model):
         lengths = np.bincount(histories.query[counts], minlength=len(histories))
         events = Events(histories.item[counts], histories.weight[counts], lengths)
         states = self.network.states(frozen.read, events)
-        fused = self.network.users(states, self.tensor(histories.user), self.tensor(lengths > 0))
+        own = self.problem.features.of_histories(histories) if self.problem.features else None
+        users, warm = self.tensor(histories.user), self.tensor(lengths > 0)
+        fused = self.network.users(states, users, warm, own)
         return Reading(histories, states.float(), fused.float())
 
     def _readable(self, histories: Histories, events: np.ndarray) -> np.ndarray:
@@ -276,9 +281,15 @@ class FusedModel(Model):
             )
         return self.vectors(nodes, lost, users, fallback, shifts)
 
+    def kept(self, histories: Mapping[str, Histories]) -> dict[str, np.ndarray]:
+        semantics = self.problem.pretrained.semantics
+        return {f"said/{n}": array for n, array in semantics.arrays().items()} if semantics else {}
+
     def choices(self) -> dict[str, Any]:
         chosen = asdict(self.plan) | {"text": self.problem.pretrained.text is not None}
         chosen["objectives"] = [task for tasks in self.objectives.tasks.values() for task in tasks]
+        if semantics := self.problem.pretrained.semantics:
+            chosen["said"] = semantics.facts() | {"model": self.shape.language_model}
         if self.blend:
             weights = zip(self.blend.names, self.blend.weights.tolist(), strict=True)
             chosen["weights"] = {name: round(weight, 4) for name, weight in weights if weight}
@@ -286,8 +297,10 @@ class FusedModel(Model):
 
     def notes(self) -> list[str]:
         chosen = self.choices()
-        how = "attention experts" if self.tokens else "sentence embeddings"
+        how = _TEXT_ENCODERS.get(self.shape.text)
         notes = [self.plan.describe() + f"; item text by {how}" * chosen["text"]]
+        if semantics := self.problem.pretrained.semantics:
+            notes.append(semantics.describe())
         if chosen["objectives"]:
             notes.append(f"also predicting the hyperedges of {listing(chosen['objectives'], 20)}")
         if self.blend:

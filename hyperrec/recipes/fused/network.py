@@ -7,6 +7,7 @@ from torch.nn import functional as F
 
 from hyperrec.data.ranges import ranges
 from hyperrec.encoders import Events, IdTable
+from hyperrec.encoders.features import small_network
 from hyperrec.hypergraph import Hypergraph, TypedHypergraph
 from hyperrec.nn import Fusion, Messages, TALayer, TaskReader
 from hyperrec.nn.precision import working_type
@@ -17,6 +18,8 @@ from hyperrec.recipes.fused.settings import FusedSettings
 
 _AT_ONCE = 4096
 """Nodes or tokens outside training: few enough for the caches."""
+_USER_FEATURES = 0.1
+"""Beside the unit state of a history, they start small."""
 
 
 class Network(nn.Module):
@@ -36,10 +39,13 @@ class Network(nn.Module):
         self.side_by_side = pretrained.tokens is not None
         id_dim = (plan.dim + 1) // 2 if self.side_by_side else plan.dim
         self.ids = IdTable(len(self.warm), id_dim, std=0.3 / id_dim**0.5)
-        self.text = text_encoder(pretrained, plan.dim - id_dim * self.side_by_side, shape)
+        self.text = text_encoder(problem, plan.dim - id_dim * self.side_by_side, shape)
         self.item_tasks = _TaskLayers(graphs, "item", plan, shape.fusion, gammas=[1, 1])
         self.history = history_encoder(pretrained, plan, shape, targeted)
         self.user_tasks = _TaskLayers(graphs, "user", plan, shape.fusion, gammas=[0.3])
+        self.reviewer = (
+            small_network(problem.features.width, plan.dim) if problem.features else None
+        )
 
         has_text = torch.zeros_like(self.warm) if text is None else text.any(1).to(self.warm)
         self.described = self.item_tasks.described | has_text
@@ -47,14 +53,14 @@ class Network(nn.Module):
         if text is not None and not shape.ids:
             _, kind, alike = text.unique(dim=0, return_inverse=True, return_counts=True)
             self.has_id = self.warm & (~has_text | (alike[kind] > 1).to(self.warm))
-        has_more_than_an_id = text is not None or self.item_tasks.tasks
+        has_more_than_an_id = self.text is not None or self.item_tasks.tasks
         self.id_dropout = min(1.5 * plan.dropout, 0.9) if shape.ids and has_more_than_an_id else 0
         # What items share should outrun the ID vectors. But pooling has little else to train.
         self.id_rate = 1.2 if plan.has_histories and not plan.reads_order else 0.35
         if self.side_by_side and not self.item_tasks.tasks:  # nothing else fills the IDs' columns
             self.id_dropout, self.id_rate = self.id_dropout / 4, 1.5
 
-    def items(self, items: Tensor) -> list[Tensor]:
+    def items(self, items: Tensor, fold: int | None = None) -> list[Tensor]:
         """Their read vectors and their candidate vectors.
 
         In training, some go without their ID vectors, which would only memorise. Most of those
@@ -66,15 +72,18 @@ class Network(nn.Module):
             draw = torch.rand(len(items), device=items.device)
             id_scale *= (draw >= self.id_dropout) / (1 - self.id_dropout)
             warm = warm & (draw >= self.plan.dropout * self.described[items])
-        return self.item_tasks(self._features(items, id_scale), items, warm)
+        return self.item_tasks(self._features(items, id_scale, warm, fold), items, warm)
 
     def all_items(self) -> list[Tensor]:
         return [torch.cat(parts) for parts in zip(*map(self.items, self._catalogue()), strict=True)]
 
-    def all_features(self) -> Tensor:
+    def all_features(self, fold: int | None) -> Tensor:
         """What the items send to their hyperedges."""
         return torch.cat(
-            [F.normalize(self._features(n, self.has_id[n])) for n in self._catalogue()]
+            [
+                F.normalize(self._features(n, self.has_id[n], self.warm[n], fold))
+                for n in self._catalogue()
+            ]
         )
 
     def encode(self, read: Tensor, events: Events, after: np.ndarray) -> Tensor:
@@ -96,7 +105,10 @@ class Network(nn.Module):
             states.append(self.encode(read, recent, recent.last))
         return torch.cat(states)[np.argsort(by_length)]
 
-    def users(self, states: Tensor, users: Tensor, warm: Tensor) -> Tensor:
+    def users(self, states: Tensor, users: Tensor, warm: Tensor, features: Tensor | None) -> Tensor:
+        """Like the tasks built from events, `features` speak only to the `warm`."""
+        if self.reviewer and features is not None:
+            states = states + _USER_FEATURES * self.reviewer(features) * warm[:, None]
         return self.user_tasks(states, users, warm)[0]
 
     def hyperedge_tables(self) -> dict[str, nn.Parameter]:
@@ -109,8 +121,8 @@ class Network(nn.Module):
         sequence = "transformer" if self.plan.sequence == "precise" else self.plan.sequence
         reading = [p for p in history.parameters() if p not in history.frozen]
         parts = {f"history encoder: {sequence}, {shape.backbone}": reading}
-        if self.text:
-            parts[f"text encoder: {shape.text}, {shape.text_model}"] = [*self.text.parameters()]
+        if self.text and not self.reviewer:  # U-BERT's vectors differ from run to run
+            parts[f"text encoder: {shape.text}, {shape.language_model}"] = [*self.text.parameters()]
         for node, layers in (("item", self.item_tasks), ("user", self.user_tasks)):
             if layers.tasks:
                 weights = [layers.reader.gates, *layers.layers.parameters()]
@@ -131,11 +143,14 @@ class Network(nn.Module):
             {"params": [p for p in free.values() if p not in special], "lr": lr},
         ]
 
-    def _features(self, items: Tensor, id_scale: Tensor) -> Tensor:
+    def _features(self, items: Tensor, id_scale: Tensor, warm: Tensor, fold: int | None) -> Tensor:
         x = working_type(self.ids(items) * id_scale[:, None])
         if self.text is None:
             return x
-        return torch.cat([x, self.text(items)], 1) if self.side_by_side else x + self.text(items)
+        text = self.text(items, fold)
+        if self.reviewer:  # an item that poses as new has no reviews
+            text = text * warm[:, None]
+        return torch.cat([x, text], 1) if self.side_by_side else x + text
 
     def _catalogue(self) -> tuple[Tensor, ...]:
         return torch.arange(len(self.warm), device=self.warm.device).split(_AT_ONCE)

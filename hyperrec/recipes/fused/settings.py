@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from hyperrec.encoders.text_models import DEFAULT_MODEL
+from hyperrec.encoders.writer import DEFAULT_WRITER
 from hyperrec.nn import Fusion
 from hyperrec.recipes.base import TrainSettings
 from hyperrec.settings import Settings
@@ -16,12 +17,12 @@ Negatives = Literal["users", "items"]
 class FusedSettings(Settings):
     sequence: Sequence | None = None
     """The encoder of histories."""
-    text: Literal["sentence", "precise", "none"] = "sentence"
-    """The encoder of the items' text columns."""
-    text_model: str = DEFAULT_MODEL
+    text: Literal["sentence", "precise", "said", "ubert", "none"] = "sentence"
+    """The encoder of the items' text columns or, with `ubert`, of the reviews."""
+    text_model: str | None = None
     """The text model's name on the Hugging Face hub, or its folder."""
-    text_tokens: PositiveInt = 64
-    """How much of an item's text it reads."""
+    text_tokens: PositiveInt | None = None
+    """How much of a text it reads."""
     dim: PositiveInt | None = None
     """The width of the trained part of the vectors."""
     spectral: NonNegativeInt | None = None
@@ -47,6 +48,14 @@ class FusedSettings(Settings):
     """The rank of LoRA on that backbone; with 0 it stays as it is."""
     shuffle: Literal["text", "sequence"] | None = None
     """A control: that encoder's outputs go to the wrong nodes."""
+
+    @property
+    def language_model(self) -> str:
+        return self.text_model or (DEFAULT_WRITER if self.text == "said" else DEFAULT_MODEL)
+
+    @property
+    def tokens(self) -> int:
+        return self.text_tokens or (24 if self.text == "said" else 64)
 
 
 class TargetedSettings(Settings):

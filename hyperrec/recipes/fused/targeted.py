@@ -9,11 +9,10 @@ import numpy as np
 from torch import nn
 
 from hyperrec.data import Folds, Histories, Split
-from hyperrec.data.dataset import ANY_SCENARIO, scenario_number
-from hyperrec.encoders import IdTable
+from hyperrec.data.dataset import ANY_SCENARIO, scenario_numbers
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.ranking.outputs import Vectors
-from hyperrec.recipes.base import Model
+from hyperrec.recipes.base import Extension
 from hyperrec.recipes.fused.model import LATER_RATE, FusedModel
 from hyperrec.recipes.fused.scenarios import largest_scenarios
 from hyperrec.recipes.fused.settings import Negatives, TargetedSettings
@@ -28,9 +27,7 @@ def chosen_scenarios(split: Split, settings: TargetedSettings) -> list[int]:
     names, known = settings.scenarios, split.data.scenarios
     if names is None:
         return largest_scenarios(split, _MOST_SCENARIOS).tolist() or [ANY_SCENARIO]
-    if isinstance(names, str):
-        names = [names] if names in known else [name.strip() for name in names.split(",")]
-    numbers = sorted({scenario_number(name, known) for name in names})
+    numbers = scenario_numbers(names, known)
     for number in np.setdiff1d(numbers, split.data.scenario_num[training_rows(split)]):
         raise HyperrecError(f"the scenario {known[number]!r} has no training rows")
     return numbers
@@ -66,15 +63,18 @@ class ScenarioModel(FusedModel):
 
     def _readable(self, histories: Histories, events: np.ndarray) -> np.ndarray:
         """The scenario's events; for a user who has none, those of the others."""
-        own = events & (histories.event_scenario == self.scenario)
+        own = events & (self.problem.split.data.scenario_num[histories.event_row] == self.scenario)
         has_own = np.bincount(histories.query[own], minlength=len(histories)) > 0
         return np.where(has_own[histories.query], own, events)
 
 
-class PreciseModel(Model):
+class PreciseModel(Extension):
+    inner: FusedModel
+    """The universal model."""
+
     def __init__(self, universal: FusedModel, settings: TargetedSettings) -> None:
-        super().__init__(universal.problem, universal.settings)
-        self.universal, self.settings = universal, settings
+        super().__init__(universal)
+        self.settings = settings
         numbers = chosen_scenarios(self.problem.split, settings)
         models = [ScenarioModel(universal, number) for number in numbers if settings.epochs != 0]
         self.untaught = [model.name for model in models if not model.has_sequences]
@@ -85,17 +85,8 @@ class PreciseModel(Model):
         self.targeted = nn.ModuleList(self.models)
         self.verdicts: dict[str, dict[str, Any]] = {}
 
-    def id_tables(self) -> dict[str, IdTable]:
-        return self.universal.id_tables()
-
-    def hyperedge_tables(self) -> dict[str, nn.Parameter]:
-        return self.universal.hyperedge_tables()
-
-    def parts(self) -> dict[str, list[nn.Parameter]]:
-        return self.universal.parts()
-
     def stages(self) -> list[Stage]:
-        first = [] if self.settings.only else self.universal.stages()
+        first = [] if self.settings.only else self.inner.stages()
         return first + [stage for model in self.models for stage in self._stages_of(model)]
 
     def _stages_of(self, model: ScenarioModel) -> list[Stage]:
@@ -109,7 +100,7 @@ class PreciseModel(Model):
         def start() -> None:
             model.prepare()
             if warm:
-                model.load_state_dict(self.universal.state_dict(), strict=False)
+                model.load_state_dict(self.inner.state_dict(), strict=False)
 
         return [
             replace(
@@ -122,7 +113,7 @@ class PreciseModel(Model):
         ]
 
     def outputs(self, histories: Mapping[str, Histories]) -> Vectors:
-        outputs = self.universal.outputs(histories)
+        outputs = self.inner.outputs(histories)
         for model in self.models:
             queries = {name: model.own(its) for name, its in histories.items()}
             own = model.outputs(queries | {"known": histories["known"]})
@@ -152,10 +143,10 @@ class PreciseModel(Model):
         return bool(verdict["serves"])
 
     def choices(self) -> dict[str, Any]:
-        return self.universal.choices() | {"scenarios": self.verdicts}
+        return self.inner.choices() | {"scenarios": self.verdicts}
 
     def notes(self) -> list[str]:
-        notes = self.universal.notes()
+        notes = self.inner.notes()
         if self.untaught:
             notes.append(f"too few sequences for a targeted model of {listing(self.untaught)}")
         for name, verdict in self.verdicts.items():

@@ -1,0 +1,83 @@
+"""U-BERT's review encoder, and the two tasks that train it with the encoder of users."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from hyperrec.data import Part
+from hyperrec.encoders.reviews import Tokens
+from hyperrec.nn.precision import mixed_precision
+from hyperrec.recipes.ubert.corpus import NONE, Corpus
+from hyperrec.recipes.ubert.evidence import ReviewStates
+from hyperrec.recipes.ubert.rater import Rater
+from hyperrec.recipes.ubert.settings import UbertSettings
+from hyperrec.recipes.ubert.sides import Sides
+
+
+class Pretraining(nn.Module):
+    """A hidden word is predicted from LN(GELU(S_t · W₁ + u · W₂ + b)), and the rating from û."""
+
+    def __init__(self, corpus: Corpus, sides: Sides, settings: UbertSettings) -> None:
+        super().__init__()
+        self.corpus, self.sides, self.settings, dim = corpus, sides, settings, settings.dim
+        self.projection = nn.Parameter(_main_axes(corpus, dim))
+        self.context = nn.Sequential(nn.Linear(2 * dim, dim), nn.GELU(), nn.LayerNorm(dim))
+        self.word, self.rating = nn.Linear(dim, max(len(corpus.words), 1)), nn.Linear(dim, 1)
+
+    def project(self, states: Tensor) -> Tensor:
+        return F.layer_norm(F.linear(states, self.projection.to(states)), [self.settings.dim])
+
+    def losses(self, rater: Rater, part: Part, some: np.ndarray) -> dict[str, Tensor]:
+        """Over some of a part's masked reviews."""
+        tokens, (rows, texts) = self.corpus.tokens, (x[some] for x in self.corpus.masked[part])
+        learn = self.training and any(p.requires_grad for p in tokens.layer.parameters())
+        pairs, numbers = self.sides.pairs(rows), torch.as_tensor(texts, device=tokens.device)
+        longest = int(tokens.lengths[numbers].max())
+        with mixed_precision(tokens.device):
+            read = [
+                (places, F.pad(self.project(states.float()), (0, 0, 0, longest - mask.shape[1])))
+                for places, states, mask in tokens.read(numbers, learn)
+            ]
+            places, states = (torch.cat(parts) for parts in zip(*read, strict=True))
+            states = states.index_select(0, places.argsort())
+            mask = torch.arange(longest, device=tokens.device) < tokens.lengths[numbers, None]
+            losses = {}
+            if self.settings.mask_rate:
+                users = rater.user.embed(torch.as_tensor(pairs.user, device=tokens.device))
+                losses["opinion words"] = self._words(states, users, self.corpus.labels[numbers])
+            if self.settings.rating_weight:
+                # An embedding that memorised this rating would give it away in fine-tuning.
+                named = np.where(self.sides.rated[rows], -1, pairs.user)
+                users = rater.read("user", named, pairs.domain, Tokens(states, mask))
+                losses["review's rating"] = self.settings.rating_weight * self._rating(users, rows)
+        return losses
+
+    def _words(self, states: Tensor, users: Tensor, labels: Tensor) -> Tensor:
+        review, place = (labels != NONE).nonzero().T
+        hidden = states.flatten(0, 1).index_select(0, review * states.shape[1] + place)
+        logits = self.word(self.context(torch.cat([hidden, users.index_select(0, review)], dim=1)))
+        loss = F.cross_entropy(logits.float(), labels[review, place], reduction="sum")
+        return loss / max(len(review), 1)
+
+    def _rating(self, users: Tensor, rows: np.ndarray) -> Tensor:
+        ratings = torch.as_tensor(self.sides.standard[rows]).to(users.device, torch.float32)
+        errors = self.rating(users)[:, 0].float() - ratings.nan_to_num()
+        return (errors.square() * ratings.isfinite()).sum() / ratings.isfinite().sum().clamp(min=1)
+
+    @torch.no_grad()
+    def states(self) -> ReviewStates:
+        """Of the reviews as written, rounded as a run saves them. Masked ones have no tokens."""
+        tokens, text = self.corpus.tokens, self.corpus.text
+        tokens.refresh()
+        written = torch.as_tensor(np.sort(text[text != NONE]), device=tokens.device)
+        lengths = torch.zeros_like(tokens.lengths).index_copy(0, written, tokens.lengths[written])
+        states = [self.project(chunk.float()).half() for chunk in tokens.end_to_end(written)]
+        return ReviewStates(torch.cat(states).float(), lengths.cpu().numpy())
+
+
+def _main_axes(corpus: Corpus, dim: int) -> Tensor:
+    """Those in which the training reviews differ most, so that an untrained start is of use."""
+    means = corpus.tokens.fitted_means.cpu()
+    axes = torch.linalg.eigh(means.T @ means).eigenvectors.T.flip(0)
+    return axes[torch.arange(dim) % len(axes)]

@@ -1,0 +1,40 @@
+"""Answers for given pairs: U-BERT's ratings, or else the score that ranks them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from hyperrec.data import Histories
+from hyperrec.ranking.outputs import Outputs, Vectors
+
+_PAIRS_AT_ONCE = 4096
+
+
+def scores(outputs: Outputs, known: Histories, user: np.ndarray, item: np.ndarray) -> np.ndarray:
+    """What `recommend` gives each pair, or would if the item were not masked."""
+    if isinstance(outputs, Vectors):
+        users, items, prior = outputs.users["known"], outputs.nodes["item"], 0
+    else:
+        users, items, prior = (
+            outputs.voters(known),
+            outputs.similarity.T.tocsr(),
+            outputs.prior[item],
+        )
+    found = np.empty(len(user), np.float32)
+    for start in range(0, len(user), _PAIRS_AT_ONCE):
+        some = slice(start, start + _PAIRS_AT_ONCE)
+        found[some] = (users[user[some]] * items[item[some]]).sum(1)
+    return found + prior
+
+
+def rating_function(
+    arrays: dict[str, np.ndarray], settings: dict[str, Any]
+) -> Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]:
+    """From the numbers of users, items and scenarios, with -1 for an unknown one, to ratings."""
+    from hyperrec.recipes.ubert.evidence import Pairs
+    from hyperrec.recipes.ubert.rater import from_arrays
+    from hyperrec.recipes.ubert.settings import UbertSettings
+
+    rater, evidence = from_arrays(arrays, UbertSettings(**settings))
+    return lambda user, item, scenario: rater.predict(Pairs(user, user, item, scenario), evidence)
