@@ -1,11 +1,27 @@
-"""The one exception that users are meant to see."""
+"""The exception that users are meant to see."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 
 
 class HyperrecError(ValueError):
     """A bad file, column, option or task. The message is one line that names the cause."""
+
+
+class Changed(HyperrecError):
+    """What was to be resumed had other data, tasks or settings."""
+
+
+@contextmanager
+def extra(name: str) -> Iterator[None]:
+    """Around the import of what an extra installs."""
+    try:
+        yield
+    except ImportError as error:
+        raise HyperrecError(
+            f"{error}; in hyperrec's folder, run `pip install '.[{name}]'`"
+        ) from None
 
 
 def listing(values: Iterable[object], most: int = 8) -> str:

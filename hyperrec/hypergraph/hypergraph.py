@@ -10,10 +10,9 @@ from torch import Tensor
 
 from hyperrec.errors import HyperrecError
 from hyperrec.hypergraph.sparse import Pattern, SparseMatrix
-from hyperrec.tasks.compile import ROLES
+from hyperrec.tasks.compile import MEMBER, ROLES, SOURCE, TARGET
 
 Numbers = Tensor | np.ndarray | Sequence[int] | Sequence[float]
-MEMBER, SOURCE, TARGET = map(ROLES.index, ("member", "source", "target"))
 
 
 class Hypergraph:
@@ -76,7 +75,7 @@ class Hypergraph:
     def to(self, device: torch.device | str) -> "Hypergraph":
         sizes = self.num_nodes, self.num_hyperedges
         moved = Hypergraph(self.node.to(device), self.hyperedge, *sizes, self.weight, self.role)
-        moved._first = self._first.to(device)
+        moved._first, moved.node_weight = self._first.to(device), self.node_weight.to(device)
         return moved
 
     def to_edges(self, x: Tensor, weight: Numbers | None = None) -> Tensor:
@@ -114,22 +113,76 @@ class Hypergraph:
         """For each node, whether `to_nodes` brings it anything."""
         return self._spread.pattern.row_sums(self.weight[self._spread.active]) > 0
 
-    def block(self, nodes: Numbers) -> "Block":
-        """The part of the graph that one pass to hyperedges and back needs for the given nodes."""
-        nodes = _indices(nodes, "node", self.num_nodes).to(self.device)
-        receives = torch.isin(self.node, nodes) & (self.role != SOURCE)
-        hyperedges = self.hyperedge[receives].unique()
-        kept = receives | (torch.isin(self.hyperedge, hyperedges) & (self.role != TARGET))
-        inputs = torch.cat([nodes, self.node[kept]]).unique()
-        graph = Hypergraph(
-            torch.searchsorted(inputs, self.node[kept]),
-            torch.searchsorted(hyperedges, self.hyperedge[kept]),
-            len(inputs),
-            len(hyperedges),
-            self.weight[kept],
-            self.role[kept],
+    @cached_property
+    def node_weight(self) -> Tensor:
+        """The sum of each node's weights, in any role: with none given, its degree."""
+        return self.weight.new_zeros(self.num_nodes).index_add(0, self.node, self.weight)
+
+    def with_self_loops(self) -> "Hypergraph":
+        """With one more hyperedge for each node, which holds it alone."""
+        nodes = torch.arange(self.num_nodes, device=self.device)
+        return Hypergraph(
+            torch.cat([self.node, nodes]),
+            torch.cat([self.hyperedge, nodes + self.num_hyperedges]),
+            self.num_nodes,
+            self.num_hyperedges + self.num_nodes,
+            torch.cat([self.weight, self.weight.new_ones(self.num_nodes)]),
+            torch.cat([self.role, self.role.new_zeros(self.num_nodes)]),
         )
-        return Block(graph, inputs, hyperedges, torch.searchsorted(inputs, nodes))
+
+    def of_nodes(self, nodes: Tensor) -> "Hypergraph":
+        """What some nodes receive from. They are numbered by their places; hyperedges stay."""
+        place, kept = self._spread.memberships(nodes)
+        sizes = len(nodes), self.num_hyperedges
+        return Hypergraph(place, self.hyperedge[kept], *sizes, self.weight[kept], self.role[kept])
+
+    def block(
+        self,
+        nodes: Numbers,
+        passes: int = 1,
+        hyperedges: int | None = None,
+        members: int | None = None,
+    ) -> "Block":
+        """The part of the graph that so many passes to hyperedges and back need for some nodes.
+
+        Args:
+            hyperedges, members: in each pass, sample at most so many for a node, and for a
+                hyperedge. The nodes that reached a hyperedge stay in it, too.
+        """
+        if min(x for x in (passes, hyperedges, members) if x is not None) < 1:
+            raise HyperrecError("a block's passes, hyperedges and members are each 1 or more")
+        nodes = _indices(nodes, "node", self.num_nodes).to(self.device)
+        inputs, kept = nodes.unique(), nodes[:0]
+        for _ in range(passes):
+            _, receiving = self._spread.memberships(inputs, hyperedges)
+            _, sending = self._gather.memberships(self.hyperedge[receiving].unique(), members)
+            kept = torch.cat([kept, receiving, sending]).unique()
+            inputs = torch.cat([inputs, self.node[kept]]).unique()
+        edges, edge = self.hyperedge[kept].unique(return_inverse=True)
+        node = torch.searchsorted(inputs, self.node[kept])
+        graph = Hypergraph(node, edge, len(inputs), len(edges), self.weight[kept], self.role[kept])
+        graph.node_weight = self.node_weight[inputs]  # so that degrees are the whole graph's
+        return Block(graph, inputs, edges, torch.searchsorted(inputs, nodes))
+
+    @staticmethod
+    def batch(graphs: Sequence["Hypergraph"]) -> "Batch":
+        """One hypergraph that holds them side by side."""
+        if not graphs:
+            raise HyperrecError("a batch needs a hypergraph")
+        sizes = torch.tensor(
+            [(g.num_nodes, g.num_hyperedges) for g in graphs], device=graphs[0].device
+        )
+        firsts, (nodes, edges) = sizes.cumsum(0) - sizes, sizes.sum(0).tolist()
+        joined = Hypergraph(
+            torch.cat([g.node + first[0] for g, first in zip(graphs, firsts, strict=True)]),
+            torch.cat([g.hyperedge + first[1] for g, first in zip(graphs, firsts, strict=True)]),
+            nodes,
+            edges,
+            torch.cat([graph.weight for graph in graphs]),
+            torch.cat([graph.role for graph in graphs]),
+        )
+        joined.node_weight = torch.cat([graph.node_weight for graph in graphs])
+        return Batch(joined, *map(torch.repeat_interleave, sizes.T.contiguous()))
 
     @cached_property
     def _gather(self) -> "_Direction":
@@ -153,7 +206,7 @@ class Hypergraph:
 
 
 class Block(NamedTuple):
-    """`graph.to_nodes(graph.to_edges(x[nodes]))[outputs]` is the whole graph's answer."""
+    """Unless it was sampled, `conv(x[nodes], graph)[outputs]` is the whole graph's answer."""
 
     graph: Hypergraph
     nodes: Tensor
@@ -161,6 +214,13 @@ class Block(NamedTuple):
     hyperedges: Tensor
     outputs: Tensor
     """Where the nodes that were asked for stand in the block."""
+
+
+class Batch(NamedTuple):
+    graph: Hypergraph
+    node_owner: Tensor
+    """For each node, the place of the hypergraph that it came from."""
+    hyperedge_owner: Tensor
 
 
 class _Direction:
@@ -172,6 +232,15 @@ class _Direction:
         self.active = active
         self.pattern = Pattern(row[active], column[active], shape)
         self._usual = self._normalised(weight)
+
+    def memberships(self, rows: Tensor, most: int | None = None) -> tuple[Tensor, Tensor]:
+        """As `Pattern.entries`, but numbered among all memberships."""
+        place, entries = self.pattern.entries(rows, most)
+        return place, self._numbers[entries]
+
+    @cached_property
+    def _numbers(self) -> Tensor:
+        return self.active.nonzero()[:, 0]
 
     def mean(self, weight: Tensor | None) -> SparseMatrix:
         return self._usual if weight is None else self._normalised(weight)

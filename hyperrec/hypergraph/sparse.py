@@ -30,6 +30,21 @@ class Pattern:
     def row_sums(self, values: Tensor) -> Tensor:
         return values.new_zeros(self.shape[0]).index_add(0, self.row, values)
 
+    def entries(self, rows: Tensor, most: int | None = None) -> tuple[Tensor, Tensor]:
+        """The entries of some rows, at a cost that follows them: places in `rows`, and numbers.
+
+        With `most`, a longer row gives so many, evenly spaced from a random start.
+        """
+        order, _, offsets = self._csr
+        starts, sizes = offsets[rows], (offsets[rows + 1] - offsets[rows]).long()
+        taken = sizes if most is None else sizes.clamp(max=most)
+        row = torch.repeat_interleave(taken)
+        within = torch.arange(len(row), device=row.device) - (taken.cumsum(0) - taken)[row]
+        if most is not None:
+            shift = torch.randint(2**62, sizes.shape, device=row.device) % sizes.clamp(min=1)
+            within = (within * sizes[row] + shift[row]) // taken[row]
+        return row, order[starts[row] + within]
+
     def matrix(self, values: Tensor) -> "SparseMatrix":
         return SparseMatrix(self, values)
 
@@ -54,11 +69,7 @@ class SparseMatrix:
 
     def rows(self, chosen: Tensor) -> "SparseMatrix":
         """Those rows alone, at a cost that follows their entries."""
-        order, _, offsets = self.pattern._csr
-        starts, sizes = offsets[chosen], (offsets[chosen + 1] - offsets[chosen]).long()
-        row = torch.repeat_interleave(sizes)
-        within = torch.arange(len(row), device=row.device) - (sizes.cumsum(0) - sizes)[row]
-        entries = order[starts[row] + within]
+        row, entries = self.pattern.entries(chosen)
         pattern = Pattern(row, self.pattern.column[entries], (len(chosen), self.pattern.shape[1]))
         return pattern.matrix(self.values.index_select(0, entries))
 

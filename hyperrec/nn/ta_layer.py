@@ -1,6 +1,7 @@
 """Transitional Attention, from "Unified Pretraining for Recommendation via Task Hypergraphs"."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Literal, NamedTuple, get_args
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.hypergraph import Hypergraph
 from hyperrec.nn.attention import attend
+from hyperrec.nn.conv import Conv
 
 Fusion = Literal["attention", "sum", "concat", "none"]
 
@@ -41,6 +43,8 @@ class TALayer(nn.Module):
         bias: whether to learn b.
         learn_gamma: whether γ only starts at `gamma`, and is learned for each dimension. The layer
             can then fall silent when no task helps.
+        conv: builds a convolution for each task, which gives its e_t in place of the two means.
+        name: how `recorded_attention` calls it.
     """
 
     def __init__(
@@ -51,6 +55,8 @@ class TALayer(nn.Module):
         fusion: Fusion = "attention",
         bias: bool = True,
         learn_gamma: bool = False,
+        conv: Conv | None = None,
+        name: str = "nodes",
     ) -> None:
         super().__init__()
         if fusion not in get_args(Fusion):
@@ -60,6 +66,9 @@ class TALayer(nn.Module):
         self.bias = (
             nn.Parameter(torch.zeros(len(tasks))) if bias and self.fusion == "attention" else None
         )
+        self.convs = nn.ModuleList([conv(dim, dim) for _ in tasks] if conv else [])
+        self.name = name
+        self.observer: Callable[[TALayer, Tensor], None] | None = None
         if self.fusion == "concat":
             self.project = nn.Linear(len(tasks) * dim, dim, bias=False)
 
@@ -81,7 +90,9 @@ class TALayer(nn.Module):
             graphs if isinstance(graphs, Messages) else self._messages(x, graphs, task_vectors)
         )
         if self.fusion == "attention":
-            fused, _ = attend(query, vectors, mask, self.bias)
+            fused, alpha = attend(query, vectors, mask, self.bias)
+            if self.observer:
+                self.observer(self, alpha)
         else:
             vectors = vectors * mask[..., None]
             summed = self.fusion == "sum"
@@ -93,9 +104,35 @@ class TALayer(nn.Module):
     ) -> Messages:
         if missing := [name for name in self.tasks if name not in graphs]:
             raise HyperrecError(f"the TA layer was given no hypergraph for {listing(missing)}")
-        if vectors is None:
+        if self.convs:
+            vectors = {
+                t: conv(x, graphs[t]) for t, conv in zip(self.tasks, self.convs, strict=True)
+            }
+        elif vectors is None:
             vectors = {t: graphs[t].to_nodes(graphs[t].to_edges(x)) for t in self.tasks}
         return Messages(
             torch.stack([vectors[t] for t in self.tasks]),
             torch.stack([graphs[t].covered for t in self.tasks]),
         )
+
+
+@contextmanager
+def recorded_attention(model: nn.Module) -> Iterator[dict[str, dict[str, float]]]:
+    """After the block, holds each task's mean α, by the name of a TA layer that ran in it."""
+    shares: dict[str, dict[str, float]] = {}
+
+    def observe(layer: TALayer, alpha: Tensor) -> None:
+        totals = shares.setdefault(layer.name, {})
+        for task, total in zip(layer.tasks, alpha.float().sum(1).tolist(), strict=True):
+            totals[task] = totals.get(task, 0) + total
+
+    layers = [module for module in model.modules() if isinstance(module, TALayer)]
+    for layer in layers:
+        layer.observer = observe
+    try:
+        yield shares
+    finally:
+        for layer in layers:
+            layer.observer = None
+        for name, totals in shares.items():
+            shares[name] = {task: x / (sum(totals.values()) or 1) for task, x in totals.items()}

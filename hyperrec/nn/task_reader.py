@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from hyperrec.hypergraph import Hypergraph
+from hyperrec.nn.conv import Conv
 from hyperrec.nn.dropout import Dropout
 from hyperrec.nn.precision import working_type
 from hyperrec.nn.ta_layer import Messages
@@ -24,10 +25,17 @@ class TaskReader(nn.Module):
         graphs: by task, for their sizes.
         learned: the tasks whose hyperedges have learned vectors.
         dropout: the share of those vectors that a training step goes without.
+        conv: builds a convolution for each task, in place of the means of the members' features.
+            To learn, it must run on the whole graph at every step.
     """
 
     def __init__(
-        self, dim: int, graphs: Mapping[str, Hypergraph], learned: Collection[str], dropout: float
+        self,
+        dim: int,
+        graphs: Mapping[str, Hypergraph],
+        learned: Collection[str],
+        dropout: float,
+        conv: Conv | None = None,
     ) -> None:
         super().__init__()
         self.tasks = list(graphs)
@@ -37,19 +45,24 @@ class TaskReader(nn.Module):
             torch.zeros(graphs[task].num_hyperedges, dim) for task in self.learned
         )
         self.dropout = Dropout(dropout, rows=True)
+        self.convs = nn.ModuleList([conv(dim, dim) for _ in graphs] if conv else [])
 
     @torch.no_grad()
     def listen(self, x: Tensor, graphs: Mapping[str, Hypergraph]) -> None:
         """Pass all nodes' features over the graphs. The messages serve until the next call."""
         self._graphs, self._heard, x = graphs, {}, x.float()
+        if self.convs:
+            self._sent = x * x.shape[1] ** 0.5  # the unit variance that layers are initialised for
+            return
         for task in self.tasks:
             graph = graphs[task]
             heard = graph.to_nodes(graph.to_edges(x)).addcmul_(graph.echo[:, None], x, value=-1)
             self._heard[task] = working_type(heard.mul_(graph.degree[:, None].sqrt()))
 
     def forward(self, nodes: Tensor) -> Messages:
+        heard = self._convolved() if self.convs else self._heard
         vectors = {
-            task: working_type(self._heard[task].index_select(0, nodes)) * gate
+            task: working_type(heard[task].index_select(0, nodes)) * gate
             for task, gate in zip(self.tasks, working_type(self.gates), strict=True)
         }
         for task, table in zip(self.learned, self.hyperedges, strict=True):
@@ -58,3 +71,15 @@ class TaskReader(nn.Module):
             vectors[task] = vectors[task] + own * graph.degree[nodes, None].sqrt().to(own)
         mask = torch.stack([self._graphs[task].covered[nodes] for task in self.tasks])
         return Messages(torch.stack(list(vectors.values())), mask)
+
+    def _convolved(self) -> dict[str, Tensor]:
+        """Without a gradient, once for each `listen`."""
+        if self._heard and not torch.is_grad_enabled():
+            return self._heard
+        with torch.autocast(self._sent.device.type, enabled=False):
+            heard = {
+                task: conv(self._sent, self._graphs[task]) / self._sent.shape[1] ** 0.5
+                for task, conv in zip(self.tasks, self.convs, strict=True)
+            }
+        self._heard = {} if torch.is_grad_enabled() else heard
+        return heard

@@ -6,8 +6,8 @@ from torch import Tensor
 
 from hyperrec.data.histories import indicator
 from hyperrec.hypergraph import Hypergraph
-from hyperrec.hypergraph.hypergraph import SOURCE
 from hyperrec.nn import bpr
+from hyperrec.tasks.compile import SOURCE
 from hyperrec.training import NegativeSampler
 
 

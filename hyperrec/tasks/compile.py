@@ -19,6 +19,7 @@ from hyperrec.tasks.user_files import describe_failure
 
 ROLES = ("member", "source", "target")
 """A role's code is its place here. A plain member both sends and receives."""
+MEMBER, SOURCE, TARGET = range(len(ROLES))
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,14 @@ class Memberships:
 
     def __len__(self) -> int:
         return len(self.node)
+
+    @property
+    def weights(self) -> np.ndarray:
+        return np.ones(len(self), np.float32) if self.weight is None else self.weight
+
+    @property
+    def roles(self) -> np.ndarray:
+        return np.full(len(self), MEMBER, np.int8) if self.role is None else self.role
 
 
 @dataclass(frozen=True)
@@ -99,10 +108,8 @@ def _compile(task: Task, split: Split, folds: Folds | None, notes: list[str]) ->
         hyperedges = split.data.vocabularies[task.hyperedge_type]
     else:
         hyperedges = Vocabulary.of(*(as_text(pd.Series(f["hyperedge"].unique())) for f in frames))
-    numbered = [
-        _number(task, frame, nodes, hyperedges, notes if frame is whole else None)
-        for frame in frames
-    ]
+    _note_unknown_nodes(task, whole[task.node], nodes, notes)
+    numbered = [number_memberships(task.name, f[task.node], f, nodes, hyperedges) for f in frames]
     return CompiledTask(
         task,
         fitted,
@@ -145,24 +152,25 @@ def _as_json(value: object) -> Any:
     raise TypeError(f"fit() returned a {type(value).__name__}, which cannot be saved as JSON")
 
 
-def _number(
-    task: Task,
-    frame: pd.DataFrame,
-    nodes: Vocabulary,
-    hyperedges: Vocabulary,
-    notes: list[str] | None,
-) -> Memberships:
-    node, hyperedge = _nums(frame[task.node], nodes), _nums(frame["hyperedge"], hyperedges)
-    if notes is not None and (node < 0).any():
-        example = frame[task.node].to_numpy()[node < 0][0]
-        if (node < 0).all() and not isinstance(task, Relation | MembershipTable):
-            raise HyperrecError(
-                f"task {task.name} names no known {task.node}: it has IDs like {example!r}"
-            )
-        notes.append(
-            f"task {task.name}: left out {(node < 0).sum():,} memberships of unknown "
-            f"{task.node}s, such as {example!r}"
+def _note_unknown_nodes(task: Task, ids: pd.Series, nodes: Vocabulary, notes: list[str]) -> None:
+    if not (unknown := _nums(ids, nodes) < 0).any():
+        return
+    example = ids.to_numpy()[unknown][0]
+    if unknown.all() and not isinstance(task, Relation | MembershipTable):
+        raise HyperrecError(
+            f"task {task.name} names no known {task.node}: it has IDs like {example!r}"
         )
+    notes.append(
+        f"task {task.name}: left out {unknown.sum():,} memberships of unknown "
+        f"{task.node}s, such as {example!r}"
+    )
+
+
+def number_memberships(
+    task: str, ids: pd.Series, frame: pd.DataFrame, nodes: Vocabulary, hyperedges: Vocabulary
+) -> Memberships:
+    """Those of unknown nodes, and of the weight 0, are left out."""
+    node, hyperedge = _nums(ids, nodes), _nums(frame["hyperedge"], hyperedges)
     weight, role = _weights(task, frame), _roles(task, frame)
     kept = (node >= 0) & (hyperedge >= 0) & (True if weight is None else weight > 0)
     keys = (hyperedge * len(nodes) + node) * len(ROLES) + (0 if role is None else role)
@@ -182,20 +190,20 @@ def _nums(values: pd.Series, vocabulary: Vocabulary) -> np.ndarray:
     return vocabulary.nums(as_text(pd.Series(distinct)))[codes]
 
 
-def _weights(task: Task, frame: pd.DataFrame) -> np.ndarray | None:
+def _weights(task: str, frame: pd.DataFrame) -> np.ndarray | None:
     if "weight" not in frame:
         return None
     weight = pd.to_numeric(frame["weight"], errors="coerce").to_numpy("float64", na_value=np.nan)
     if (odd := ~(np.isfinite(weight) & (weight >= 0))).any():
         value = frame["weight"][odd].iloc[0]
-        raise HyperrecError(f"task {task.name}: the weight {value} is not a number of 0 or more")
+        raise HyperrecError(f"task {task}: the weight {value} is not a number of 0 or more")
     return weight
 
 
-def _roles(task: Task, frame: pd.DataFrame) -> np.ndarray | None:
+def _roles(task: str, frame: pd.DataFrame) -> np.ndarray | None:
     if "role" not in frame:
         return None
     codes, names = pd.factorize(frame["role"])
     for name in set(names) - set(ROLES):
-        raise HyperrecError(f"task {task.name}: the role {name!r} is not source or target")
+        raise HyperrecError(f"task {task}: the role {name!r} is not source or target")
     return np.array([*map(ROLES.index, names), 0])[codes]

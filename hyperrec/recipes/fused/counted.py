@@ -16,12 +16,12 @@ from torch.nn import functional as F
 from hyperrec.encoders import spectral_features
 from hyperrec.encoders.features import centred
 from hyperrec.hypergraph import Hypergraph
-from hyperrec.hypergraph.hypergraph import SOURCE, TARGET
 from hyperrec.hypergraph.sparse import Pattern, SparseMatrix
 from hyperrec.recipes.base import Problem
 from hyperrec.recipes.fused.plan import Plan
 from hyperrec.recipes.fused.scenarios import scenario_shares
 from hyperrec.recipes.placing import place
+from hyperrec.tasks.compile import SOURCE, TARGET
 
 _BAND = 0.4
 """The width of a band of popularity, on the scale of its logarithm."""

@@ -1,0 +1,30 @@
+"""DGL's heterographs. They hold numbers only, so names do not come back."""
+
+import os
+from typing import Any
+
+from hyperrec.errors import extra
+from hyperrec.hypergraph import Hypergraph, Hypergraphs
+from hyperrec.interop.relations import Edges, Relations, from_relations, to_relations
+
+
+def to_dgl(graphs: Hypergraph | Hypergraphs) -> Any:
+    """Each relation has the edge feature `weight`."""
+    os.environ.setdefault("DGLBACKEND", "pytorch")  # or its first import prints, and writes a file
+    with extra("dgl"):
+        import dgl
+    ids, edges, _ = to_relations(graphs)
+    sizes = {kind: len(names) for kind, names in ids.items()}
+    graph = dgl.heterograph({key: its[:2] for key, its in edges.items()}, sizes)
+    for key, its in edges.items():
+        graph.edges[key].data["weight"] = its.weight
+    return graph
+
+
+def from_dgl(graph: Any) -> Hypergraphs:
+    ids = {kind: range(graph.num_nodes(kind)) for kind in graph.ntypes}
+    edges = {
+        key: Edges._make([*graph.edges(etype=key), graph.edges[key].data.get("weight")])
+        for key in graph.canonical_etypes
+    }
+    return from_relations(Relations(ids, edges, {}))

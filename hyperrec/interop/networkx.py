@@ -1,0 +1,54 @@
+"""NetworkX: a bipartite graph, whose `bipartite` attribute is 0 for nodes and 1 for hyperedges."""
+
+from typing import Any
+
+from hyperrec.errors import HyperrecError
+from hyperrec.hypergraph import Hypergraph, Hypergraphs
+from hyperrec.interop import records
+from hyperrec.interop.records import Key, Membership
+from hyperrec.tasks.compile import MEMBER, SOURCE, TARGET
+
+
+def to_networkx(graphs: Hypergraph | Hypergraphs) -> Any:
+    """Nodes are `(type, id)`, and hyperedges `("hyperedge", task, name)`.
+
+    With roles it is a `DiGraph`, in which a plain member has an arc each way.
+    """
+    import networkx
+
+    graphs = Hypergraphs.of(graphs)
+    members = list(records.memberships(graphs))
+    directed = any(member.role != MEMBER for member in members)
+    graph = (networkx.DiGraph if directed else networkx.Graph)(hyperrec=records.node_types(graphs))
+    graph.add_nodes_from(records.node_keys(graphs), bipartite=0)
+    graph.add_nodes_from(
+        (("hyperedge", *key) for key in records.hyperedge_keys(graphs)), bipartite=1
+    )
+    for node, edge, weight, role in members:
+        if role != TARGET:
+            graph.add_edge(node, ("hyperedge", *edge), weight=weight)
+        if role != SOURCE and directed:
+            graph.add_edge(("hyperedge", *edge), node, weight=weight)
+    return graph
+
+
+def from_networkx(graph: Any) -> Hypergraphs:
+    types, side = graph.graph.get("hyperrec"), dict(graph.nodes(data="bipartite"))
+    for vertex in (vertex for vertex, its in side.items() if its not in (0, 1)):
+        raise HyperrecError(f"{vertex!r} needs `bipartite`: 0 for a node, or 1 for a hyperedge")
+
+    def key(vertex: Any) -> Key:
+        return vertex[-2:] if types else ("hyperedge" if side[vertex] else "node", vertex)
+
+    arcs = {(a, b): weight for a, b, weight in graph.edges(data="weight", default=1)}
+    members = []
+    for (a, b), weight in arcs.items():
+        if side[a] == side[b]:
+            raise HyperrecError(f"the edge from {a!r} to {b!r} joins two of one side")
+        both = not graph.is_directed() or arcs.get((b, a)) == weight
+        if not (both and graph.is_directed() and side[a]):  # its twin stands for the two
+            node, edge = (b, a) if side[a] else (a, b)
+            role = MEMBER if both else TARGET if side[a] else SOURCE
+            members.append(Membership(key(node), key(edge), weight, role))
+    nodes, edges = ([key(v) for v, its in side.items() if its == n] for n in (0, 1))
+    return records.from_records(types or records.PLAIN_TYPES, nodes, edges, members)
