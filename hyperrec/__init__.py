@@ -7,14 +7,26 @@ __version__ = "0.3.0"
 
 if TYPE_CHECKING:
     from hyperrec import encoders as encoders
+    from hyperrec import interop as interop
     from hyperrec import nn as nn
     from hyperrec import tasks as tasks
     from hyperrec.data import Dataset as Dataset
     from hyperrec.data import load as load
     from hyperrec.errors import HyperrecError as HyperrecError
+    from hyperrec.experiments.ablate import ablate as ablate
+    from hyperrec.experiments.comparison import compare as compare
+    from hyperrec.experiments.report import report as report
+    from hyperrec.experiments.study import study as study
+    from hyperrec.experiments.tune import tune as tune
+    from hyperrec.experiments.variants import Variant as Variant
     from hyperrec.hypergraph import Hypergraph as Hypergraph
+    from hyperrec.hypergraph import Hypergraphs as Hypergraphs
+    from hyperrec.plugins import convolution as convolution
+    from hyperrec.plugins import encoder as encoder
+    from hyperrec.plugins import loss as loss
     from hyperrec.recipes.backbone import pretrain_mpt as pretrain_mpt
     from hyperrec.run.fit import fit as fit
+    from hyperrec.run.graphs import hypergraphs as hypergraphs
     from hyperrec.run.run import Run as Run
     from hyperrec.run.run import load_run as load_run
     from hyperrec.tasks import Task as Task
@@ -34,8 +46,19 @@ _HOMES = {
     "Task": "tasks",
     "default_tasks": "tasks",
     "task": "tasks",
+    "compare": "experiments.comparison",
+    "Variant": "experiments.variants",
+    "study": "experiments.study",
+    "ablate": "experiments.ablate",
+    "tune": "experiments.tune",
+    "report": "experiments.report",
+    "Hypergraphs": "hypergraph",
+    "hypergraphs": "run.graphs",
+    "convolution": "plugins",
+    "encoder": "plugins",
+    "loss": "plugins",
 }
-_PACKAGES = ("encoders", "nn", "tasks")
+_PACKAGES = ("encoders", "interop", "nn", "tasks")
 
 
 def __getattr__(name: str) -> Any:

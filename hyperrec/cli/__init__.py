@@ -3,11 +3,15 @@
 import io
 import os
 import sys
+from importlib import import_module
 
 import typer
 
-from hyperrec.cli.commands import app
+from hyperrec.cli.options import app
 from hyperrec.errors import HyperrecError
+
+for commands in ("training", "serving", "experiments"):  # in the order of --help
+    import_module(f"hyperrec.cli.{commands}")
 
 
 def main() -> None:

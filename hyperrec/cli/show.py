@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.table import Table
@@ -10,6 +10,11 @@ from rich.table import Table
 from hyperrec.console import plain_console
 from hyperrec.data.split import describe_split
 from hyperrec.settings import merged
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from hyperrec.experiments.comparison import Comparison
 
 
 def remark(line: str) -> None:
@@ -26,16 +31,24 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
             name, justify="left" if isinstance(first, str) else "right", overflow="fold"
         )
     for row in rows:
-        shown.add_row(
-            *(
-                f"{c:.4f}" if isinstance(c, float) else f"{c:,}" if isinstance(c, int) else c
-                for c in row
-            )
-        )
+        shown.add_row(*map(_cell, row))
     console = plain_console()
     if not console.is_terminal:
         console.width = 200  # a log has no edge to wrap at
     console.print(shown, "")
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.4f}"
+    return (
+        f"{value:,}" if isinstance(value, int) else _printable("" if value is None else str(value))
+    )
+
+
+def _printable(text: str) -> str:
+    """No control character of a user's or a model's text reaches the terminal."""
+    return "".join(char if char.isprintable() else " " for char in text)
 
 
 def tasks(summaries: Iterable[Mapping[str, Any]]) -> None:
@@ -43,12 +56,16 @@ def tasks(summaries: Iterable[Mapping[str, Any]]) -> None:
     table(["task", *keys[1:]], ([summary[key] for key in keys] for summary in summaries))
 
 
-def decoded(rows: Iterable[Sequence[str]]) -> None:
-    """A model may write anything, line ends and control characters too."""
-    printable = (
-        ["".join(c if c.isprintable() else " " for c in cell) for cell in row] for row in rows
-    )
-    table(["item", "attribute", "text", "decoded"], printable)
+def frame(rows: "pd.DataFrame") -> None:
+    table(list(rows), rows.astype(object).where(rows.notna(), "").to_numpy())
+
+
+def comparison(found: "Comparison") -> None:
+    from hyperrec.experiments.tables import plain
+
+    for header, rows, caption in found.tables(slices=True):
+        table(header, ([plain(cell) for cell in row] for row in rows))
+        print(_printable(caption), end="\n\n")
 
 
 def survey(facts: Mapping[str, Any]) -> None:

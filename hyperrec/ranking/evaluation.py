@@ -22,17 +22,31 @@ def evaluate(
     scenarios: Sequence[str] = (),
     device: torch.device | str = "cpu",
 ) -> dict[str, Any]:
-    items = np.empty((len(histories), min(max(ks), histories.num_items)), np.int64)
-    for model, queries in _answering(outputs, histories):
-        items[queries], _ = top_k(
-            model, name, histories, max(ks), mask_seen=mask_seen, queries=queries, device=device
-        )
+    items = ranked(outputs, name, histories, max(ks), mask_seen=mask_seen, device=device)
     figures: dict[str, Any] = summarise(items, histories.targets, ks)
     for number, scenario in enumerate(scenarios):
         if len(rows := np.flatnonzero(histories.scenario == number)):
             by_scenario = figures.setdefault("scenarios", {})
             by_scenario[scenario] = summarise(items[rows], histories.targets[rows], ks)
     return figures
+
+
+def ranked(
+    outputs: Outputs,
+    name: str,
+    histories: Histories,
+    k: int,
+    *,
+    mask_seen: bool,
+    device: torch.device | str = "cpu",
+) -> np.ndarray:
+    """[queries, k] items, each query's by the model of its scenario."""
+    items = np.empty((len(histories), min(k, histories.num_items)), np.int64)
+    for model, queries in _answering(outputs, histories):
+        items[queries], _ = top_k(
+            model, name, histories, k, mask_seen=mask_seen, queries=queries, device=device
+        )
+    return items
 
 
 def _answering(outputs: Outputs, histories: Histories) -> Iterator[tuple[Outputs, np.ndarray]]:

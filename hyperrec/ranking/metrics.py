@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+METRIC = r"^(recall|hr|ndcg|mrr)@[1-9]\d*$"
+
 
 def per_query(items: np.ndarray, targets: sparse.csr_array, k: int) -> dict[str, np.ndarray]:
     """Recall, HR, NDCG and MRR at k for each row of `items`. A negative item is an empty place."""

@@ -1,7 +1,7 @@
 """What a recipe is given, and what it must build."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Protocol, Self
 
@@ -14,7 +14,9 @@ from hyperrec.console import Reporter
 from hyperrec.data import Folds, Histories, Split
 from hyperrec.encoders import IdTable, TokenStates
 from hyperrec.hypergraph import TypedHypergraph
+from hyperrec.plugins import Plugin
 from hyperrec.ranking.evaluation import evaluate
+from hyperrec.ranking.metrics import METRIC
 from hyperrec.ranking.outputs import Outputs, Vectors
 from hyperrec.recipes.backbone import Backbone
 from hyperrec.recipes.said import Semantics
@@ -28,7 +30,7 @@ class TrainSettings(Settings):
     """The most epochs of any stage. By default validation decides."""
     patience: PositiveInt = 15
     """Epochs without a better validation figure before a stage stops."""
-    metric: Annotated[str, Field(pattern=r"^(recall|hr|ndcg|mrr)@[1-9]\d*$")] = "ndcg@10"
+    metric: Annotated[str, Field(pattern=METRIC)] = "ndcg@10"
     """The validation figure that picks checkpoints."""
 
 
@@ -64,6 +66,7 @@ class Problem:
     device: torch.device
     pretrained: Pretrained = Pretrained()
     features: EventFeatures | None = None
+    plugins: Sequence[Plugin] = ()
 
 
 class Model(nn.Module, ABC):
@@ -153,7 +156,9 @@ class Extension(Model):
 class Recipe(Settings, ABC):
     name: ClassVar[str]
     reads_tasks: ClassVar[bool] = False
-    """Whether it reads any task but the interactions."""
+    """Whether it reads any task but the interactions, and takes plug-ins."""
+    is_random: ClassVar[bool] = True
+    """Whether its result depends on the seed."""
 
     train: TrainSettings = TrainSettings()
 

@@ -31,6 +31,7 @@ class Popular(Recipe):
     """Items by their number of training events."""
 
     name: ClassVar[str] = "popular"
+    is_random: ClassVar[bool] = False
 
     def build(self, problem: Problem) -> Model:
         return CountingModel(problem, self, popularity(problem.split))
@@ -47,6 +48,7 @@ class ItemKnn(Recipe):
     """Each item of the history votes for its nearest items, by the cosine of their users."""
 
     name: ClassVar[str] = "itemknn"
+    is_random: ClassVar[bool] = False
     model: KnnSettings = KnnSettings()
 
     def build(self, problem: Problem) -> Model:
@@ -70,6 +72,7 @@ class Transitions(Recipe):
     """Each item of the history votes for the items that followed it, the latest most."""
 
     name: ClassVar[str] = "transitions"
+    is_random: ClassVar[bool] = False
     model: TransitionSettings = TransitionSettings()
 
     def build(self, problem: Problem) -> Model:

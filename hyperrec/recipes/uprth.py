@@ -5,6 +5,7 @@ from functools import cache
 from typing import Annotated, ClassVar
 
 import numpy as np
+import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
@@ -13,6 +14,7 @@ from hyperrec.errors import HyperrecError
 from hyperrec.nn import Fusion, TALayer, alignment
 from hyperrec.recipes.base import Model, Problem
 from hyperrec.recipes.hyperedge_prediction import HyperedgePrediction
+from hyperrec.recipes.plugged import PluggedFeatures, TaskLosses, chosen_conv
 from hyperrec.recipes.table_model import Pairs, TableModel, TableRecipe, TableSettings
 from hyperrec.settings import Settings
 from hyperrec.training import Stage
@@ -28,6 +30,8 @@ class UprthSettings(TableSettings):
     """How the TA layer combines tasks; `none` switches it off."""
     gamma: NonNegativeFloat = 1.0
     """The weight of the fused tasks against the hyperedge's own mean."""
+    conv: str | None = None
+    """A convolution that gives the TA layer its task vectors, in place of plain means."""
 
 
 class PretrainSettings(Settings):
@@ -61,28 +65,36 @@ class UprthModel(TableModel):
     """
 
     def __init__(self, problem: Problem, recipe: Uprth) -> None:
-        graphs, shape = problem.graphs, recipe.model
+        graphs, shape, self.own = problem.graphs, recipe.model, TaskLosses(problem)
         self.objectives = [
             name
             for node in problem.split.data.nodes
             for name in graphs.over(node)
-            if graphs.tasks[name].pretrain is not False and recipe.pretrain.epochs > 0
+            if (name in self.own or graphs.tasks[name].pretrain is not False)
+            and recipe.pretrain.epochs > 0
         ]
         # Any other node type learns from its objectives alone, so without one it gets no table.
         nodes = dict.fromkeys([*_OTHER, *(graphs.tasks[name].node for name in self.objectives)])
         super().__init__(problem, recipe, list(nodes))
-        self.recipe = recipe
+        self.recipe, conv = recipe, chosen_conv(shape.conv, problem.plugins)
         self.layers = nn.ModuleList(
             nn.ModuleDict(
                 {
                     node: TALayer(
-                        shape.dim, list(graphs.over(node)), shape.gamma, shape.fusion, bias=False
+                        shape.dim,
+                        list(graphs.over(node)),
+                        shape.gamma,
+                        shape.fusion,
+                        bias=False,
+                        conv=conv,
+                        name=f"{node}s, layer {number}",
                     )
                     for node in _OTHER
                 }
             )
-            for _ in range(shape.layers)
+            for number in range(1, shape.layers + 1)
         )
+        self.encoders = nn.ModuleDict({n: PluggedFeatures(problem, n, shape.dim) for n in _OTHER})
         self.prediction = cache(HyperedgePrediction)
 
     def stages(self) -> list[Stage]:
@@ -99,13 +111,15 @@ class UprthModel(TableModel):
 
     def pretraining_loss(self, batch: Pairs, rng: np.random.Generator) -> dict[str, Tensor]:
         """β · alignment + (1 − β) · Σ_t hyperedge prediction."""
-        beta, tables = self.recipe.pretrain.beta, self.id_tables()
-        terms, task_vectors = {}, {}
-        for node, table in tables.items():
+        beta, terms, task_vectors = self.recipe.pretrain.beta, {}, {}
+        for node in self.node_types:
+            features = self._features(node, batch.fold)
             for name, graph in self.graphs.over(node, batch.fold).items():
-                edges = graph.to_edges(table(fold=batch.fold))
+                edges = graph.to_edges(features)
                 task_vectors[name] = graph.to_nodes(edges)
-                if name in self.objectives:
+                if name in self.own:
+                    terms[name] = (1 - beta) * self.own(name, task_vectors[name], edges, graph)
+                elif name in self.objectives:
                     loss = self.prediction(graph).loss(
                         task_vectors[name], edges, len(batch.user), rng
                     )
@@ -125,11 +139,18 @@ class UprthModel(TableModel):
         others = {node: table() for node, table in self.id_tables().items()}
         return others | x, lambda queries: self.history_graph(queries).to_nodes(of_item)
 
+    def _features(self, node: str, fold: int | None) -> Tensor:
+        x = self.id_tables()[node]()
+        own = self.encoders[node] if node in _OTHER else None
+        if not isinstance(own, PluggedFeatures):
+            return x
+        return own.add_to(x, torch.arange(len(x), device=x.device), fold)
+
     def _stack(
         self, fold: int | None, task_vectors: Mapping[str, Tensor] | None = None
     ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         """By node type, the last layer's e' and the q that it is the mean of."""
-        x = {node: self.id_tables()[node](fold=fold) for node in _OTHER}
+        x = {node: self._features(node, fold) for node in _OTHER}
         graph = {node: self.graphs.interactions(node, fold) for node in _OTHER}
         for layer in self.layers:
             q = {

@@ -10,7 +10,7 @@ from scipy import sparse
 from hyperrec.data import Histories, Part, Split
 from hyperrec.data.names import INTERACTION_COLUMNS
 from hyperrec.ranking.outputs import Counts, Outputs, Vectors
-from hyperrec.tasks import CompiledTask
+from hyperrec.tasks import CompiledTask, Memberships
 
 if TYPE_CHECKING:
     from hyperrec.recipes import Model
@@ -36,6 +36,16 @@ class Contents:
     def histories(self, name: str) -> Histories:
         parts = {f: self.arrays["histories"][f"{name}/{f}"] for f in _HISTORY_FIELDS}
         return Histories(**parts, num_items=self.manifest["nodes"]["item"])
+
+    def memberships(self, task: str) -> Memberships:
+        arrays = self.arrays["hypergraphs"]
+        given = arrays.get(f"{task}/weight"), arrays.get(f"{task}/role")
+        return Memberships(arrays[f"{task}/node"], arrays[f"{task}/hyperedge"], *given)
+
+    def hyperedges(self, task: str) -> pd.Index:
+        """Their names, in the order of their numbers."""
+        table = self.tables["hyperedges"]
+        return pd.Index(table["name"][table["task"] == task])
 
     def outputs(self) -> Outputs:
         arrays = self.arrays["outputs"]

@@ -74,8 +74,8 @@ def _write_csv(frame: pd.DataFrame, file: BinaryIO) -> int:
 
 def _cells(column: pd.Series) -> tuple[pa.Array, int]:
     if not pd.api.types.is_string_dtype(column):
-        return pa.array(column).cast(pa.string()), 0
-    codes, distinct = pd.factorize(column)
+        return pa.array(column).cast(pa.string()).fill_null(""), 0
+    codes, distinct = pd.factorize(column.fillna(""))
     text = pd.Series(distinct)
     runs = text.str.contains(_FORMULA)
     text = text.mask(runs, "'" + text)

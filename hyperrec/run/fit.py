@@ -1,7 +1,7 @@
 """From a data set to a run."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from os import PathLike
 from pathlib import Path
@@ -17,6 +17,8 @@ from hyperrec.data.split import describe_split
 from hyperrec.data.train import tables_not_split
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.hypergraph import TypedHypergraph
+from hyperrec.nn import recorded_attention
+from hyperrec.plugins import Addition, gather
 from hyperrec.recipes import Problem, Recipe, make_recipe
 from hyperrec.recipes.counting import popularity
 from hyperrec.run import record, store, warm
@@ -34,6 +36,7 @@ def fit(
     recipe: str | PathLike[str] | None = None,
     *,
     tasks: Sequence[Task] | None = None,
+    plugins: Addition | Iterable[Addition] = (),
     settings: Mapping[str, Any] | None = None,
     seed: int = 0,
     split: str | None = None,
@@ -51,6 +54,7 @@ def fit(
         data: a `Dataset`, or a path for `hr.load`.
         recipe: a name or a TOML file; `fused` by default.
         tasks: `default_tasks(data)` by default. The interactions are always included.
+        plugins: convolutions, encoders, losses and further tasks, or Python files that hold them.
         settings: changes to the recipe, such as `{"train.epochs": 6}`.
         seed: for the model. The split has `split_seed`.
         split: `last`, `random`, `time:DATE`, `cold-items:0.1`, `cold-users:0.1` or `none`.
@@ -70,6 +74,10 @@ def fit(
     source = warm_start if isinstance(warm_start, Run | None) else load_run(warm_start)
     if source is not None:
         config = config.following(source.manifest.get("chosen", {}))
+    more_tasks, plugged = gather(plugins)
+    if plugged and not config.reads_tasks:
+        names = listing(plugin.name for plugin in plugged)
+        raise HyperrecError(f"the recipe {config.name} takes no plug-ins, so it cannot use {names}")
     seconds: dict[str, float] = {}
 
     with ExitStack() as stack:
@@ -77,7 +85,7 @@ def fit(
         if folder is not None:
             stack.enter_context(store.claim(folder, may_hold_a_run=resume or overwrite))
         stack.enter_context(seeded(seed, where))
-        parts = make_split(_dataset(data), split, split_seed)
+        parts = make_split(as_dataset(data), split, split_seed)
         if not parts.data.weights[parts.rows(Part.TRAIN)].any():
             raise HyperrecError("every training interaction has the weight 0")
         config.check(parts, warm=source is not None)
@@ -85,10 +93,14 @@ def fit(
             pretrained = config.pretrained(parts, where, reporter)
         with _timed(seconds, "compile"):
             folds = config.folds(parts, split_seed)
-            compiled, notes = compile_tasks(_tasks_for(config, parts.data, tasks), parts, folds)
+            compiled, notes = compile_tasks(
+                _tasks_for(config, parts.data, tasks, more_tasks), parts, folds
+            )
             graphs = TypedHypergraph(compiled, where)
         histories, unscored = _histories(parts, source)
-        problem = Problem(parts, graphs, folds, histories["valid"], where, pretrained)
+        problem = Problem(
+            parts, graphs, folds, histories["valid"], where, pretrained, plugins=plugged
+        )
         torch.manual_seed(seed)
         model = config.build(problem).to(where)
         stages = model.stages()
@@ -102,7 +114,7 @@ def fit(
         if source is not None:
             notes += warm.fill(model, parts.data, compiled, source)
         identity = record.identity(
-            config, seed, parts, compiled, pretrained, model.state_dict() if source else {}
+            config, seed, parts, compiled, pretrained, plugged, model.state_dict() if source else {}
         )
         checkpoint = None if folder is None else Checkpoint(folder / store.CHECKPOINT, identity)
         if checkpoint and not resume:
@@ -113,6 +125,7 @@ def fit(
             reporter.say(f"{out} is already finished")
             return finished
         names = listing((c.task.name for c in compiled), most=50)
+        notes += [f"the {plugin.kind} {plugin.name} is plugged in" for plugin in plugged]
         reporter.say(
             repr(parts.data).strip("<>"), describe_split(parts.record()), f"tasks: {names}", *notes
         )
@@ -120,7 +133,8 @@ def fit(
         with _timed(seconds, "train"):
             log = train(model, stages, seed, checkpoint, reporter, warm=source is not None)
         with _timed(seconds, "evaluate"):
-            outputs = model.eval().outputs(histories)
+            with recorded_attention(model) as attention:
+                outputs = model.eval().outputs(histories)
             late_notes = [note for note in model.notes() if note not in notes]
             late_notes += record.check_outputs(outputs)
             metrics = record.metrics(outputs, histories, parts, where)
@@ -137,6 +151,8 @@ def fit(
             "scenarios": parts.data.scenarios,
             "not_split": [name for name in tables_not_split(parts) if config.reads_tasks],
             "tasks": [record.task(c) for c in compiled],
+            "plugins": [plugin.record() for plugin in plugged],
+            "attention": attention,
             "chosen": model.choices(),
             "metrics": metrics,
             "popularity": baseline,
@@ -160,16 +176,20 @@ def _timed(seconds: dict[str, float], name: str) -> Iterator[None]:
     seconds[name] = time.perf_counter() - started
 
 
-def _dataset(data: Dataset | str | PathLike[str]) -> Dataset:
+def as_dataset(data: Dataset | str | PathLike[str]) -> Dataset:
     if isinstance(data, str | PathLike):
         return load(data)
     return data if isinstance(data, Dataset) else Dataset(data)
 
 
-def _tasks_for(recipe: Recipe, data: Dataset, given: Sequence[Task] | None) -> list[Task]:
+def _tasks_for(
+    recipe: Recipe, data: Dataset, given: Sequence[Task] | None, more: list[Task]
+) -> list[Task]:
     always, defaults = Interactions.both(), default_tasks(data)
     given = [given] if isinstance(given, Task) else given
-    tasks = [task for task in (defaults if given is None else given) if task not in always]
+    tasks = [
+        task for task in [*(defaults if given is None else given), *more] if task not in always
+    ]
     if recipe.reads_tasks:
         return [*always, *tasks]
     if own := [getattr(task, "name", task) for task in tasks if task not in defaults]:

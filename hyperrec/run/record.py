@@ -1,7 +1,7 @@
 """What a run's manifest says of it: notes, metrics, tasks, and what `resume` compares."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -12,12 +12,14 @@ from pandas.util import hash_pandas_object
 from hyperrec import __version__
 from hyperrec.data import Histories, Split
 from hyperrec.errors import HyperrecError
+from hyperrec.plugins import Plugin
 from hyperrec.ranking.evaluation import evaluate
 from hyperrec.ranking.outputs import Outputs, Vectors
 from hyperrec.recipes import Model, Pretrained, Recipe
 from hyperrec.run.run import DEFAULT_KS
 from hyperrec.settings import flatten
-from hyperrec.tasks import CompiledTask
+from hyperrec.tasks import CompiledTask, Shuffled
+from hyperrec.tasks.base import FunctionTask
 
 
 def notes_on_scoring(
@@ -80,7 +82,9 @@ def ratings(model: Model, histories: dict[str, Histories]) -> dict[str, dict[str
 
 def task(compiled: CompiledTask) -> dict[str, Any]:
     summary, task = compiled.summary(), compiled.task
-    built_in = type(task).__module__.startswith("hyperrec.") and summary["kind"] != "custom"
+    built_in = type(task).__module__.startswith("hyperrec.") and not isinstance(
+        task, FunctionTask | Shuffled
+    )
     settings = (
         {field.name: getattr(task, field.name) for field in fields(task)} if built_in else None
     )
@@ -97,6 +101,7 @@ def identity(
     split: Split,
     compiled: list[CompiledTask],
     pretrained: Pretrained,
+    plugins: Sequence[Plugin],
     start: Mapping[str, torch.Tensor],
 ) -> dict[str, str]:
     """Everything that the result depends on, for `resume` to compare."""
@@ -124,6 +129,7 @@ def identity(
         "the data": digest(data.user_num, data.item_num, *ids, scenarios),
         "the split": f"{split.seed} {split.repeats} {digest(split.part)}",
         "the tasks": f"{[(c.task.name, c.task.pretrain) for c in compiled]} {digest(*members)}",
+        "the plug-ins": str([plugin.record() for plugin in plugins]),
         "the items' text": digest(None if text is None else text.numpy()),
         "the reviews": digest(*reviews),
         "the backbone": digest(*(backbone[name].numpy() for name in sorted(backbone))),

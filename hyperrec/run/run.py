@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -18,8 +18,12 @@ from hyperrec.errors import HyperrecError, listing
 from hyperrec.ranking.outputs import Outputs, Vectors
 from hyperrec.run import predict, store
 from hyperrec.run.contents import Contents
+from hyperrec.run.explain import explain
 from hyperrec.run.export import write_vectors
 from hyperrec.settings import merged
+
+if TYPE_CHECKING:
+    from hyperrec.hypergraph import Hypergraphs
 
 DEFAULT_KS = (10, 20)
 _PAIR_COLUMNS = ("user", "item", "scenario")
@@ -150,6 +154,29 @@ class Run:
         asked = pd.Series(nums, self.vocabulary("item").ids.take(nums))
         arrays = self.contents.output_group("said")
         return decode(arrays, asked, said["attributes"], model or said["model"])
+
+    def explain(self, user: str, item: str) -> pd.DataFrame:
+        """The hyperedges in which the item hears from the user's history, closest first.
+
+        Beside `task` and `hyperedge`, `members` counts the others that send to it, `through` lists
+        those of the history, and `share` is their part of the hyperedge's mean.
+        """
+        (user_num,), (item_num,) = self._nums("user", [user]), self._nums("item", [item])
+        history = self._known.item[slice(*self._known.offsets[[user_num, user_num + 1]])]
+        return explain(self.contents, self.vocabulary("item").ids, user_num, history, item_num)
+
+    def hypergraphs(self) -> "Hypergraphs":
+        """Those that it was trained on."""
+        from hyperrec.hypergraph.named import Hypergraphs, Named
+
+        contents, nodes = self.contents, {t["name"]: t["node"] for t in self.manifest["tasks"]}
+        return Hypergraphs(
+            {node: list(self.vocabulary(node).ids) for node in self.manifest["nodes"]},
+            {
+                t: Named(node, list(contents.hyperedges(t)), contents.memberships(t))
+                for t, node in nodes.items()
+            },
+        )
 
     def embeddings(self, node: str = "item", scenario: str | None = None) -> pd.DataFrame:
         """A row for each ID, a column for each dimension. User · item is `recommend`'s score."""

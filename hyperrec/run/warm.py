@@ -36,11 +36,11 @@ def fill(model: Model, data: Dataset, compiled: list[CompiledTask], source: Run)
             "a warm start needs ID tables, in its run and in the recipe that takes it"
         )
 
-    edges, names = source.contents.tables["hyperedges"], {c.task.name: c for c in compiled}
+    names = {c.task.name: c for c in compiled}
     for task, vectors in model.hyperedge_tables().items():
         name = layout.get("hyperedge_tables", {}).get(task)
         if name and weights[name].shape[1] == vectors.shape[1]:
-            rows = Vocabulary(edges["name"][edges["task"] == task]).nums(names[task].hyperedges.ids)
+            rows = Vocabulary(source.contents.hyperedges(task)).nums(names[task].hyperedges.ids)
             found = _copy_rows(weights[name], rows, vectors)
             notes.append(f"warm start: {found:,} of the {len(rows):,} hyperedges of {task} matched")
 

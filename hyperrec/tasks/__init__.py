@@ -6,8 +6,8 @@ from hyperrec.tasks.compile import CompiledTask, Memberships, compile_tasks
 from hyperrec.tasks.defaults import default_tasks, unused_tables
 from hyperrec.tasks.interactions import Interactions
 from hyperrec.tasks.sequences import Neighbours, Sessions, Windows
+from hyperrec.tasks.shuffled import Shuffled
 from hyperrec.tasks.tables import MembershipTable, Relation
-from hyperrec.tasks.user_files import load_tasks
 from hyperrec.tasks.words import ReviewWords, Words
 
 __all__ = [
@@ -21,13 +21,13 @@ __all__ = [
     "Relation",
     "ReviewWords",
     "Sessions",
+    "Shuffled",
     "Tags",
     "Task",
     "Windows",
     "Words",
     "compile_tasks",
     "default_tasks",
-    "load_tasks",
     "task",
     "unused_tables",
 ]

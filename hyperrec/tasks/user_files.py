@@ -1,19 +1,19 @@
-"""Tasks from a Python file that the user names."""
+"""Running a Python file that the user names."""
 
 import runpy
 import sys
 import traceback
 from contextlib import redirect_stdout
 from pathlib import Path
+from typing import Any
 
 from hyperrec.errors import HyperrecError
-from hyperrec.tasks.base import Task
 
 
-def load_tasks(path: Path) -> list[Task]:
-    """Run the file, and return every task that it defines at its top level."""
+def run_file(path: Path, kinds: tuple[type, ...]) -> list[Any]:
+    """Everything of those kinds that it defines at its top level."""
     if not path.is_file():
-        raise HyperrecError(f"the task file {path} does not exist")
+        raise HyperrecError(f"the file {path} does not exist")
     sys.path.append(str(path.parent))  # as for a script, modules beside it can be imported
     try:
         with redirect_stdout(sys.stderr):
@@ -22,10 +22,12 @@ def load_tasks(path: Path) -> list[Task]:
         raise HyperrecError(f"{path}: {describe_failure(error, str(path))}") from error
     finally:
         sys.path.remove(str(path.parent))
-    tasks = {id(value): value for value in names.values() if isinstance(value, Task)}
-    if not tasks:
-        raise HyperrecError(f'{path} defines no task; put @hr.task(node="item") above a function')
-    return list(tasks.values())
+    found = {id(value): value for value in names.values() if isinstance(value, kinds)}
+    if not found:
+        raise HyperrecError(
+            f'{path} defines no task and no plug-in; put @hr.task(node="item") above a function'
+        )
+    return list(found.values())
 
 
 def describe_failure(error: Exception, file: str | None) -> str:

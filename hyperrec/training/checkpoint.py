@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from hyperrec.errors import HyperrecError
+from hyperrec.errors import Changed, HyperrecError
 from hyperrec.files import atomic
 
 
@@ -62,6 +62,4 @@ class Checkpoint:
 
 def require_same(before: dict[str, str], now: dict[str, str], run: Path) -> None:
     if changed := [name for name in now if before.get(name) != now[name]]:
-        raise HyperrecError(
-            f"cannot resume {run}: {', '.join(changed[:3])} changed since it was started"
-        )
+        raise Changed(f"cannot resume {run}: {', '.join(changed[:3])} changed since it was started")

@@ -12,8 +12,8 @@ from torch_geometric.nn.models import LightGCN
 
 import hyperrec as hr
 from hyperrec.hypergraph import TypedHypergraph
+from hyperrec.plugins import gather
 from hyperrec.recipes.table_model import TableModel
-from hyperrec.tasks import load_tasks
 
 ROOT = Path(__file__).parents[2]
 
@@ -129,7 +129,7 @@ def test_a_task_built_from_interactions_does_no_harm(folds):
     settings = {"train.epochs": 40, "train.folds": folds, "train.l2": 0.01}
     without, with_task = (
         quick_fit(data, settings=settings, tasks=tasks).evaluate()["valid"]["recall@10"]
-        for tasks in ([], load_tasks(ROOT / "tasks" / "same_day.py"))
+        for tasks in ([], gather(ROOT / "tasks" / "same_day.py")[0])
     )
     # Chance is 0.025, the best possible is 10 / 17, and the standard error is 0.02.
     assert with_task > without - 0.04 > 0.3

@@ -6,7 +6,8 @@ from helpers import events, hyperedges, members_of, quick_fit
 
 import hyperrec as hr
 from hyperrec.data import Folds, Part, make_split
-from hyperrec.tasks import compile_tasks, load_tasks
+from hyperrec.plugins import gather
+from hyperrec.tasks import compile_tasks
 
 GALLERY = Path(__file__).parents[2] / "tasks"
 GALLERY_ANSWERS = {
@@ -20,7 +21,7 @@ GALLERY_ANSWERS = {
 
 @pytest.mark.parametrize("file", sorted(GALLERY.glob("*.py")), ids=lambda file: file.stem)
 def test_the_gallery(file, shop):
-    (task,) = load_tasks(file)
+    (task,) = gather(file)[0]
     rows = "a 1 2024-01-01 5; a 2 2024-01-01 4; a 3 2024-01-02 1; b 3 2024-01-01 2"
     data = hr.Dataset(
         events(rows, "user item timestamp rating"),
@@ -73,7 +74,7 @@ def test_a_task_sees_no_label_and_cannot_change_the_data():
 def test_a_steps_target_is_not_in_the_hyperedges_that_predict_it(shop, ordered):
     split = make_split(shop)
     folds = Folds(split, 4, ordered=ordered)
-    tasks = [*load_tasks(GALLERY / "same_day.py"), *load_tasks(GALLERY / "brand_tier.py")]
+    tasks = [*gather(GALLERY / "same_day.py")[0], *gather(GALLERY / "brand_tier.py")[0]]
     (same_day, brand_tier), _ = compile_tasks(tasks, split, folds)
     assert brand_tier.folds == ()
 

@@ -62,6 +62,8 @@ class Fused(Recipe):
             raise HyperrecError("the settings under `targeted` need model.sequence=precise")
         if shape.sequence != "mpt" and (shape.lora or shape.backbone != "small"):
             raise HyperrecError("model.backbone and model.lora need model.sequence=mpt")
+        if shape.conv not in (None, "none") and shape.fusion == "none":
+            raise HyperrecError("model.conv needs the TA layers, and model.fusion is none")
         if self.targeted.only and not warm:
             raise HyperrecError("targeted.only takes the universal model from --warm-start RUN")
 

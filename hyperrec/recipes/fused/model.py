@@ -64,7 +64,7 @@ class FusedModel(Model):
         super().__init__(problem, settings)
         self.plan, self.shape, self.settings, data = plan, shape, settings, problem.split.data
         self.network = Network(problem, plan, shape, self.targeted)
-        self.objectives = Objectives(problem.graphs, plan.dim, plan.has_histories)
+        self.objectives = Objectives(problem, plan.dim, plan.has_histories)
         self.tokens = problem.pretrained.tokens
         self.text_layer = self.tokens.layer if self.tokens and not self.targeted else None
 
@@ -157,7 +157,7 @@ class FusedModel(Model):
             read, candidates = network.items(items, step.fold)
             states = network.encode(read, batch.events._replace(item=history), batch.after)
             own = features.of_fold("user", step.fold)[users] if features else None
-            fused = network.users(states, users, self.tensor(batch.final), own)
+            fused = network.users(states, users, self.tensor(batch.final), own, step.fold)
             queries, query = fused / self.plan.temperature, self.tensor(batch.target_query)
             positives = candidates.index_select(0, self.tensor(targets))
             if against == "items":
@@ -229,7 +229,7 @@ class FusedModel(Model):
         states = self.network.states(frozen.read, events)
         own = self.problem.features.of_histories(histories) if self.problem.features else None
         users, warm = self.tensor(histories.user), self.tensor(lengths > 0)
-        fused = self.network.users(states, users, warm, own)
+        fused = self.network.users(states, users, warm, own, None)
         return Reading(histories, states.float(), fused.float())
 
     def _readable(self, histories: Histories, events: np.ndarray) -> np.ndarray:

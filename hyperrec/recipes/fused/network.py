@@ -10,11 +10,13 @@ from hyperrec.encoders import Events, IdTable
 from hyperrec.encoders.features import small_network
 from hyperrec.hypergraph import Hypergraph, TypedHypergraph
 from hyperrec.nn import Fusion, Messages, TALayer, TaskReader
+from hyperrec.nn.conv import Conv
 from hyperrec.nn.precision import working_type
 from hyperrec.recipes.base import Problem
 from hyperrec.recipes.fused.encoders import history_encoder, text_encoder
 from hyperrec.recipes.fused.plan import Plan
 from hyperrec.recipes.fused.settings import FusedSettings
+from hyperrec.recipes.plugged import PluggedFeatures, chosen_conv
 
 _AT_ONCE = 4096
 """Nodes or tokens outside training: few enough for the caches."""
@@ -40,15 +42,23 @@ class Network(nn.Module):
         id_dim = (plan.dim + 1) // 2 if self.side_by_side else plan.dim
         self.ids = IdTable(len(self.warm), id_dim, std=0.3 / id_dim**0.5)
         self.text = text_encoder(problem, plan.dim - id_dim * self.side_by_side, shape)
-        self.item_tasks = _TaskLayers(graphs, "item", plan, shape.fusion, gammas=[1, 1])
+        gammas = {"items, as read": 1.0, "items, as scored": 1.0}
+        conv = chosen_conv(shape.conv, problem.plugins)
+        self.item_tasks = _TaskLayers(graphs, "item", plan, shape.fusion, gammas, conv)
         self.history = history_encoder(pretrained, plan, shape, targeted)
-        self.user_tasks = _TaskLayers(graphs, "user", plan, shape.fusion, gammas=[0.3])
+        self.user_tasks = _TaskLayers(graphs, "user", plan, shape.fusion, {"users": 0.3})
         self.reviewer = (
             small_network(problem.features.width, plan.dim) if problem.features else None
         )
 
+        self.own_items = PluggedFeatures(problem, "item", plan.dim)
+        self.own_users = PluggedFeatures(problem, "user", plan.dim)
+        self.user_tasks.described |= not all(self.own_users.from_events)
+
         has_text = torch.zeros_like(self.warm) if text is None else text.any(1).to(self.warm)
-        self.described = self.item_tasks.described | has_text
+        self.described = (
+            self.item_tasks.described | has_text | (not all(self.own_items.from_events))
+        )
         self.has_id = self.warm
         if text is not None and not shape.ids:
             _, kind, alike = text.unique(dim=0, return_inverse=True, return_counts=True)
@@ -105,10 +115,13 @@ class Network(nn.Module):
             states.append(self.encode(read, recent, recent.last))
         return torch.cat(states)[np.argsort(by_length)]
 
-    def users(self, states: Tensor, users: Tensor, warm: Tensor, features: Tensor | None) -> Tensor:
+    def users(
+        self, states: Tensor, users: Tensor, warm: Tensor, features: Tensor | None, fold: int | None
+    ) -> Tensor:
         """Like the tasks built from events, `features` speak only to the `warm`."""
         if self.reviewer and features is not None:
             states = states + _USER_FEATURES * self.reviewer(features) * warm[:, None]
+        states = self.own_users.add_to(states, users, fold, warm, _USER_FEATURES)
         return self.user_tasks(states, users, warm)[0]
 
     def hyperedge_tables(self) -> dict[str, nn.Parameter]:
@@ -125,8 +138,15 @@ class Network(nn.Module):
             parts[f"text encoder: {shape.text}, {shape.language_model}"] = [*self.text.parameters()]
         for node, layers in (("item", self.item_tasks), ("user", self.user_tasks)):
             if layers.tasks:
-                weights = [layers.reader.gates, *layers.layers.parameters()]
+                weights = [
+                    layers.reader.gates,
+                    *layers.layers.parameters(),
+                    *layers.reader.convs.parameters(),
+                ]
                 parts[f"{node} TA layers: {layers.tasks}"] = weights
+        for own in (self.own_items, self.own_users):
+            for plugin, encoder in zip(own.plugins, own.encoders, strict=True):
+                parts[f"encoder {plugin.name}"] = [*encoder.parameters()]
         return parts
 
     def parameter_groups(self, lr: float) -> list[dict[str, object]]:
@@ -145,12 +165,12 @@ class Network(nn.Module):
 
     def _features(self, items: Tensor, id_scale: Tensor, warm: Tensor, fold: int | None) -> Tensor:
         x = working_type(self.ids(items) * id_scale[:, None])
-        if self.text is None:
-            return x
-        text = self.text(items, fold)
-        if self.reviewer:  # an item that poses as new has no reviews
-            text = text * warm[:, None]
-        return torch.cat([x, text], 1) if self.side_by_side else x + text
+        if self.text is not None:
+            text = self.text(items, fold)
+            if self.reviewer:  # an item that poses as new has no reviews
+                text = text * warm[:, None]
+            x = torch.cat([x, text], 1) if self.side_by_side else x + text
+        return self.own_items.add_to(x, items, fold, warm)
 
     def _catalogue(self) -> tuple[Tensor, ...]:
         return torch.arange(len(self.warm), device=self.warm.device).split(_AT_ONCE)
@@ -160,16 +180,23 @@ class _TaskLayers(nn.Module):
     """TA layers over one node type's tasks. They hear the same messages, and weigh them apart."""
 
     def __init__(
-        self, graphs: TypedHypergraph, node: str, plan: Plan, fusion: Fusion, gammas: list[float]
+        self,
+        graphs: TypedHypergraph,
+        node: str,
+        plan: Plan,
+        fusion: Fusion,
+        gammas: dict[str, float],
+        conv: Conv | None = None,
     ) -> None:
         super().__init__()
         self.graphs = graphs
         self.tasks = [n for n, t in graphs.tasks.items() if t.node == node and fusion != "none"]
         # A vector for a hyperedge made of events would only memorise those events.
         given = [task for task in self.tasks if task not in graphs.from_events]
-        self.reader = TaskReader(plan.dim, self._graphs(None), given, plan.dropout)
+        self.reader = TaskReader(plan.dim, self._graphs(None), given, plan.dropout, conv)
         self.layers = nn.ModuleList(
-            TALayer(plan.dim, self.tasks, gamma, fusion, learn_gamma=True) for gamma in gammas
+            TALayer(plan.dim, self.tasks, gamma, fusion, learn_gamma=True, name=name)
+            for name, gamma in gammas.items()
         )
         self.described = torch.zeros_like(graphs.interactions(node).covered)
         """Marks the nodes that a task can place without any event."""

@@ -8,8 +8,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from hyperrec.encoders import IdTable
-from hyperrec.hypergraph import TypedHypergraph
+from hyperrec.recipes.base import Problem
 from hyperrec.recipes.hyperedge_prediction import HyperedgePrediction
+from hyperrec.recipes.plugged import TaskLosses
 
 _SHARPNESS = 5.0
 """Cosines times this are the logits."""
@@ -19,18 +20,19 @@ _MEMBERSHIPS = 4096
 class Objectives(nn.Module):
     """A node's final vector must tell its hyperedges from others, by their members' features.
 
-    A task is an objective if it asks to be. If it leaves that open, it is one where nothing else
-    would shape the vectors: on a node type other than users and items, and on items when
-    histories teach nothing.
+    A task is an objective if it asks to be, or has a loss of its own. If it leaves that open, it
+    is one where nothing else would shape the vectors: on a node type other than users and items,
+    and on items when histories teach nothing.
     """
 
-    def __init__(self, graphs: TypedHypergraph, dim: int, has_histories: bool) -> None:
+    def __init__(self, problem: Problem, dim: int, has_histories: bool) -> None:
         super().__init__()
+        graphs, self.own = problem.graphs, TaskLosses(problem)
         self.graphs, self.tasks = graphs, dict[str, list[str]]()
         for name, task in graphs.tasks.items():
             taught = task.node == "user" or (task.node == "item" and has_histories)
             usual = not taught and name not in graphs.from_events
-            if usual if task.pretrain is None else task.pretrain:
+            if name in self.own or (usual if task.pretrain is None else task.pretrain):
                 self.tasks.setdefault(task.node, []).append(name)
         self.others = [node for node in self.tasks if node not in ("user", "item")]
         sizes = (graphs.graph(self.tasks[node][0]).num_nodes for node in self.others)
@@ -67,6 +69,12 @@ class Objectives(nn.Module):
             asked = self._asked[node][nodes].nonzero()[:, 0]
             nodes, vectors = nodes[asked], vectors.index_select(0, asked).float()
             for task in tasks:
-                prediction = self._prediction(self.graphs.graph(task, fold))
-                losses[task] = prediction.loss(vectors, self._edges[task], _MEMBERSHIPS, rng, nodes)
+                graph, edges = self.graphs.graph(task, fold), self._edges[task]
+                if task in self.own:
+                    losses[task] = self.own(
+                        task, vectors, edges / _SHARPNESS, graph.of_nodes(nodes)
+                    )
+                else:
+                    prediction = self._prediction(graph)
+                    losses[task] = prediction.loss(vectors, edges, _MEMBERSHIPS, rng, nodes)
         return losses

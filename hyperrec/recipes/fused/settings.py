@@ -29,6 +29,8 @@ class FusedSettings(Settings):
     """The width of the counted part; 0 leaves it out."""
     fusion: Fusion = "attention"
     """How the TA layers combine tasks; `none` switches them off."""
+    conv: str | None = None
+    """A convolution over the item tasks, by name, in place of plain means."""
     layers: PositiveInt | None = None
     heads: PositiveInt = 2
     length: PositiveInt = 50

@@ -1,0 +1,117 @@
+"""The application, and the options that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import hyperrec as hr
+from hyperrec.errors import HyperrecError
+
+if TYPE_CHECKING:
+    from hyperrec.data import Dataset
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+Data = Annotated[
+    Path, Argument(metavar="DATA", help="An interactions file, or a folder of tables.")
+]
+RunFolder = Annotated[Path, Argument(metavar="RUN", help="The folder that `train` wrote.")]
+AsJson = Annotated[bool, Option("--json", help="Print only JSON on stdout.")]
+UserColumn = Annotated[str | None, Option(metavar="COLUMN", help="The column of user IDs.")]
+ItemColumn = Annotated[str | None, Option(metavar="COLUMN", help="The column of item IDs.")]
+TimeColumn = Annotated[str | None, Option(metavar="COLUMN", help="The column of timestamps.")]
+Encoding = Annotated[str | None, Option(help="The encoding of text files.")]
+DateFormat = Annotated[str | None, Option(help="The format of timestamps, such as %d/%m/%Y.")]
+SplitMethod = Annotated[
+    str | None, Option(help="last, random, time:DATE, cold-items:0.1, cold-users:0.1 or none.")
+]
+SplitSeed = Annotated[int, Option(help="The seed of the split.")]
+Scenario = Annotated[str | None, Option(metavar="NAME", help="A value of the scenario column.")]
+Changes = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change a setting; repeat for more."),
+]
+OutFile = Annotated[Path | None, Option(metavar="FILE", help="CSV or .parquet; else stdout.")]
+Device = Annotated[str, Option(help="cpu, cuda, cuda:1, ...")]
+Resume = Annotated[bool, Option("--resume", help="Go on from the last checkpoint.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what the folder holds.")]
+Seed = Annotated[int, Option(help="The seed of the model.")]
+RecipeName = Annotated[
+    str | None,
+    Option(
+        help="fused (the default), uprth, precise, said, mpt, ubert, sasrec, lightgcn, "
+        "transitions, itemknn, popular, or a TOML file."
+    ),
+]
+PluginFiles = Annotated[
+    list[Path] | None,
+    Option(
+        "--task",
+        "--plugin",
+        metavar="FILE.py",
+        help="Add a file's tasks and plug-ins; repeat for more.",
+    ),
+]
+
+
+@app.callback(invoke_without_command=True)
+def overview(
+    context: typer.Context,
+    version: Annotated[bool, Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Graph learning on task hypergraphs: from tables to recommendations and embeddings."""
+    if version or context.invoked_subcommand is None:
+        print(f"hyperrec {hr.__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+def _load(
+    data: Data,
+    user: UserColumn = None,
+    item: ItemColumn = None,
+    time: TimeColumn = None,
+    encoding: Encoding = None,
+    date_format: DateFormat = None,
+) -> "Dataset":
+    return hr.load(
+        data, user=user, item=item, timestamp=time, encoding=encoding, date_format=date_format
+    )
+
+
+def with_data(command: Callable[..., None]) -> Callable[..., None]:
+    """A command's first parameter, a data set, becomes DATA and the options that read it."""
+    path, *reading = inspect.signature(_load).parameters.values()
+    _, *own = inspect.signature(command).parameters.values()
+
+    @functools.wraps(command, assigned=("__name__", "__doc__"))
+    def run(**given: Any) -> None:
+        command(_load(**{p.name: given.pop(p.name) for p in (path, *reading)}), **given)
+
+    del run.__wrapped__
+    run.__signature__ = inspect.Signature([path, *own, *reading])  # type: ignore[attr-defined]
+    run.__annotations__ = {p.name: p.annotation for p in (path, *own, *reading)}
+    return run
+
+
+def settings(changes: list[str] | None, option: str = "--set") -> dict[str, Any]:
+    for text in (text for text in changes or [] if "=" not in text):
+        raise HyperrecError(f"{option} takes KEY=VALUE, such as train.epochs=6, not {text!r}")
+    pairs = (text.split("=", 1) for text in changes or [])
+    return {key.strip(): value.strip() for key, value in pairs}
+
+
+@contextmanager
+def resumable(how: str = " with --resume") -> Iterator[None]:
+    from hyperrec.cli import show
+
+    try:
+        yield
+    except KeyboardInterrupt:
+        show.remark(f"interrupted; to go on, run the command again{how}")
+        raise

@@ -1,0 +1,165 @@
+"""The commands that ask a saved run."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import hyperrec as hr
+from hyperrec.cli.options import (
+    AsJson,
+    Encoding,
+    ItemColumn,
+    OutFile,
+    RunFolder,
+    Scenario,
+    UserColumn,
+    app,
+)
+from hyperrec.errors import HyperrecError, listing
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@app.command()
+def evaluate(
+    run: RunFolder,
+    k: Annotated[list[int] | None, Option("-k", help="A cut-off; 10 and 20 by default.")] = None,
+    scenario: Scenario = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show Recall, HR, NDCG, MRR and coverage on the held-out rows; for ratings, MSE and MAE."""
+    from hyperrec.cli import show
+    from hyperrec.run.run import DEFAULT_KS, of_scenario
+
+    opened = hr.load_run(run)
+    figures = opened.evaluate(k or DEFAULT_KS, scenario)
+    manifest = opened.manifest
+    baselines = ["popularity", *["biases"] * opened.predicts_ratings]
+    if scenario is not None:
+        manifest = manifest | {name: of_scenario(manifest[name], scenario) for name in baselines}
+    context = ("recipe", "split", "mask_seen", "not_split", *baselines)
+    report = figures | {name: manifest[name] for name in context}
+    print(json.dumps(report, indent=1)) if as_json else show.metrics(manifest, figures)
+
+
+@app.command()
+def recommend(
+    run: RunFolder,
+    users: Annotated[
+        list[str] | None, Argument(metavar="[USER]...", help="All by default.")
+    ] = None,
+    k: Annotated[int, Option("-k", help="Items for each user.")] = 10,
+    out: OutFile = None,
+    scenario: Scenario = None,
+    mark_fallback: Annotated[
+        bool, Option("--mark-fallback", help="Add a column that marks users with no history.")
+    ] = False,
+) -> None:
+    """Write user,item,rank,score."""
+    from hyperrec.cli import show
+
+    rows = _open(run, scenario).recommend(users or None, k, scenario)
+    fallback = rows["user"][rows["fallback"]].unique()
+    _write(rows if mark_fallback else rows.drop(columns="fallback"), out)
+    if len(fallback):
+        show.remark(
+            f"{len(fallback):,} users have no history and got the popularity fallback: "
+            f"{listing(fallback)}; --mark-fallback marks their rows"
+        )
+
+
+@app.command()
+def predict(
+    run: RunFolder,
+    pairs: Annotated[Path, Argument(metavar="PAIRS", help="A file of users and items.")],
+    out: OutFile = None,
+    scenario: Scenario = None,
+    user: UserColumn = None,
+    item: ItemColumn = None,
+    encoding: Encoding = None,
+) -> None:
+    """Write user,item,prediction: U-BERT's rating, or with any other model the ranking score."""
+    from hyperrec.cli import show
+
+    if out and out.exists() and pairs.exists() and out.samefile(pairs):
+        raise HyperrecError(f"{out} holds the pairs; choose another name for the predictions")
+    opened = hr.load_run(run)
+    rows = opened.predict(pairs, scenario, user=user, item=item, encoding=encoding)
+    _write(rows.drop(columns="fallback"), out)
+    if not opened.predicts_ratings:
+        show.remark("these are ranking scores; for ratings, train with --recipe ubert")
+    if len(unknown := rows[rows["fallback"]]):
+        show.remark(
+            f"{len(unknown):,} pairs have an unknown user or item, and are rated by the rest: "
+            + listing(unknown["user"] + " " + unknown["item"])
+        )
+
+
+@app.command()
+def decode(
+    run: RunFolder,
+    items: Annotated[
+        list[str] | None, Argument(metavar="[ITEM]...", help="The first ten by default.")
+    ] = None,
+    model: Annotated[str | None, Option(help="The language model, if it has moved.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="CSV or .parquet.")] = None,
+) -> None:
+    """Turn the vectors that SAID learned for some items back into words."""
+    from hyperrec.cli import show
+
+    opened = hr.load_run(run)
+    rows = opened.decode(items or opened.vocabulary("item").ids[:10], model)
+    _write(rows, out) if out else show.frame(rows)
+
+
+@app.command()
+def explain(
+    run: RunFolder,
+    user: Annotated[str, Argument(metavar="USER")],
+    item: Annotated[str, Argument(metavar="ITEM")],
+    k: Annotated[int, Option("-k", min=1, help="The most hyperedges to show.")] = 20,
+) -> None:
+    """Name the hyperedges that link an item to a user's history."""
+    from hyperrec.cli import show
+
+    links = hr.load_run(run).explain(user, item)
+    show.frame(links[:k].assign(through=links["through"].map(listing)))
+    show.remark(f"{len(links):,} hyperedges link {item} to the history of {user}")
+
+
+@app.command()
+def export(
+    run: RunFolder,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the files.")],
+    format: Annotated[str, Option(help="parquet")] = "parquet",
+    scenario: Scenario = None,
+) -> None:
+    """Write the embeddings: a file of id and vector for each node type."""
+    from hyperrec.cli import show
+
+    show.remark(f"wrote {listing(_open(run, scenario).export(out, format, scenario))}")
+
+
+def _open(folder: Path, scenario: str | None) -> "hr.Run":
+    from hyperrec.cli import show
+
+    run = hr.load_run(folder)
+    if scenario is not None and not run.adapts_to(scenario):
+        show.remark(f"this run ranks for {scenario} as it does with no scenario")
+    return run
+
+
+def _write(rows: "pd.DataFrame", out: Path | None) -> None:
+    from hyperrec.cli import show
+    from hyperrec.run.export import write_table
+
+    if defused := write_table(rows, out):
+        show.remark(
+            f"{defused:,} cells that a spreadsheet would run got a leading apostrophe; "
+            "for exact IDs write Parquet, with --out FILE.parquet"
+        )
+    if out:
+        show.remark(f"wrote {len(rows):,} rows to {out}")

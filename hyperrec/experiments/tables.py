@@ -1,0 +1,123 @@
+"""Results as tables for a paper. Names stay text in each format."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hyperrec.experiments.statistics import CONFIDENCE
+
+LEVEL = 0.05
+_LATEX = {
+    **{char: "\\" + char for char in "&%$#_{}"},
+    **{char: "{" + char + "}" for char in "[]*"},  # or they would be arguments of the \\ before
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+}
+
+
+class Figure(NamedTuple):
+    mean: float
+    reach: float
+    """Half of the interval, or NaN to leave it out."""
+    best: bool
+    sign: int
+    """Whether it is above or below the first model by more than chance, or 0."""
+
+
+class Table(NamedTuple):
+    header: Sequence[str]
+    rows: Sequence[Sequence[str | Figure]]
+    caption: str
+
+
+def overall(results: pd.DataFrame, part: str) -> Table:
+    figures, models = _figures(results, intervals=True), results.drop_duplicates("model")
+    metrics, first = list(results["metric"].unique()), models.iloc[0]
+    rows: list[list[str | Figure]] = [
+        [model, str(seeds), *(figures[first["slice"], model, metric] for metric in metrics)]
+        for model, seeds in zip(models["model"], models["seeds"], strict=True)
+    ]
+    caption = (
+        f"Means over {first['queries']:,} {part} queries, with {CONFIDENCE:.0%} intervals over "
+        f"users and seeds. An arrow marks a difference from {first['model']} in a "
+        f"paired test, at {LEVEL} after Holm's correction."
+    )
+    return Table(["Model", "Seeds", *map(_title, metrics)], rows, caption)
+
+
+def by_slice(results: pd.DataFrame) -> Table:
+    figures, metric = _figures(results, intervals=False), results["metric"].iloc[-1]
+    models, slices = list(results["model"].unique()), results.drop_duplicates("slice")
+    rows: list[list[str | Figure]] = [
+        [name, f"{queries:,}", *(figures[name, model, metric] for model in models)]
+        for name, queries in zip(slices["slice"], slices["queries"], strict=True)
+    ]
+    caption = f"{_title(metric)} by slice. Each slice's tests are corrected apart from the others'."
+    return Table(["Slice", "Queries", *models], rows, caption)
+
+
+def plain(cell: str | Figure) -> str:
+    if isinstance(cell, str):
+        return " ".join(cell.split())
+    return f"{cell.mean:.4f}{_reach(cell, ' ± ')}{['', ' ↑', ' ↓'][cell.sign]}"
+
+
+def markdown(table: Table) -> str:
+    def text(cell: str | Figure) -> str:
+        if isinstance(cell, Figure):
+            return f"**{plain(cell)}**" if cell.best else plain(cell)
+        return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", plain(cell))
+
+    header, *rows = (f"| {' | '.join(map(text, row))} |" for row in [table.header, *table.rows])
+    rule = "|---" + "|---:" * (len(table.header) - 1) + "|"
+    return "\n".join([header, rule, *rows, "", text(table.caption), ""])
+
+
+def latex(table: Table) -> str:
+    def text(cell: str | Figure) -> str:
+        if isinstance(cell, str):
+            return plain(cell).translate(str.maketrans(_LATEX))
+        mean = rf"\mathbf{{{cell.mean:.4f}}}" if cell.best else f"{cell.mean:.4f}"
+        mark = ["", r"^{\uparrow}", r"^{\downarrow}"][cell.sign]
+        return "$" + mean + mark + _reach(cell, r" \pm ") + "$"
+
+    header, *rows = (" & ".join(map(text, row)) + r" \\" for row in [table.header, *table.rows])
+    lines = [
+        r"\begin{table}",
+        r"\centering",
+        rf"\caption{{{text(table.caption)}}}",
+        rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}",
+        *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
+        r"\end{tabular}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _figures(results: pd.DataFrame, intervals: bool) -> dict[tuple[str, str, str], Figure]:
+    groups = results.groupby(["slice", "metric"])["mean"]
+    best = (results["mean"] == groups.transform("max")) & (groups.transform("nunique") > 1)
+    return {
+        (row.slice, row.model, row.metric): Figure(
+            row.mean,
+            row.high - row.mean if intervals else np.nan,
+            is_best,
+            int(np.sign(row.difference)) if row.p_holm < LEVEL else 0,
+        )
+        for row, is_best in zip(results.itertuples(), best, strict=True)
+    }
+
+
+def _reach(figure: Figure, sign: str) -> str:
+    return f"{sign}{figure.reach:.4f}" if np.isfinite(figure.reach) else ""
+
+
+def _title(metric: str) -> str:
+    return metric.upper().replace("RECALL", "Recall")

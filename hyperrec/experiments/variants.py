@@ -1,0 +1,164 @@
+"""The models of an experiment, and the bench that trains each on the same data and split."""
+
+import hashlib
+import re
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from hyperrec.console import Reporter
+from hyperrec.data import Dataset, Part, make_split
+from hyperrec.errors import Changed, HyperrecError, listing
+from hyperrec.plugins import Addition, gather
+from hyperrec.recipes import DEFAULT, Recipe, make_recipe
+from hyperrec.recipes.plugged import chosen_conv
+from hyperrec.run.fit import as_dataset, fit
+from hyperrec.run.run import Run
+from hyperrec.settings import flatten
+from hyperrec.tasks import Interactions, Shuffled, Task, default_tasks
+
+_MARK = ".hyperrec-experiment"
+
+
+@dataclass(frozen=True)
+class Variant:
+    recipe: str | PathLike[str] = DEFAULT
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    without: Sequence[str] = ()
+    """The names of tasks and plug-ins to leave out."""
+    shuffled: Sequence[str] = ()
+    """The names of tasks whose memberships go to the wrong nodes."""
+
+    @classmethod
+    def parse(cls, text: str) -> "Variant":
+        """From `RECIPE KEY=VALUE ...`. `without` and `shuffled` take names joined by commas."""
+        try:
+            recipe, *changes = [text] if Path(text).is_file() else shlex.split(text)
+            settings = dict(change.split("=", 1) for change in changes)
+        except ValueError:
+            raise HyperrecError(
+                f"a model is written as `RECIPE KEY=VALUE ...`, not {text!r}"
+            ) from None
+        lists = {
+            key: settings.pop(key).split(",") for key in ("without", "shuffled") if key in settings
+        }
+        return cls(recipe, settings, **lists)
+
+
+class Bench:
+    """The keywords of `study`, `ablate` and `tune`. Those not listed are as for `hr.fit`.
+
+    Args:
+        out: a folder for the runs. The same call again goes on where it stopped.
+        settings: for each model whose recipe has them.
+        tasks, plugins: for the recipes that read tasks. The baselines go without.
+        overwrite: train a run in `out` again if its data, settings or code have changed.
+    """
+
+    def __init__(
+        self,
+        data: Dataset | str | PathLike[str],
+        *,
+        out: str | PathLike[str] | None = None,
+        settings: Mapping[str, Any] | None = None,
+        tasks: Sequence[Task] | None = None,
+        plugins: Addition | Iterable[Addition] = (),
+        split: str | None = None,
+        split_seed: int = 0,
+        device: str = "cpu",
+        overwrite: bool = False,
+        verbose: bool = True,
+    ) -> None:
+        self.out, self.overwrite = None if out is None else Path(out), overwrite
+        self.data, self.settings = as_dataset(data), flatten(settings or {})
+        own, self.plugins = gather(plugins)
+        given = default_tasks(self.data) if tasks is None else tasks
+        self.tasks = [task for task in [*given, *own] if task not in Interactions.both()]
+        self.split = make_split(self.data, split, split_seed)
+        self.options: dict[str, Any] = {"split": split, "split_seed": split_seed, "device": device}
+        self.verbose, self.say = verbose, Reporter(verbose).say
+
+    def check(self, variants: Iterable[Variant], part: str) -> None:
+        """Refuse now what would otherwise fail hours in, and claim the folder."""
+        if part not in ("valid", "test") or not self.split.rows(Part[part.upper()]).any():
+            raise HyperrecError(f"the split has no {part} rows to compare on")
+        tasks, used = [task.name for task in self.tasks], set[str]()
+        for variant in variants:
+            recipe = self.recipe(variant)
+            recipe.check(self.split, warm=False)
+            used |= flatten(recipe.model_dump()).keys()
+            if (variant.without or variant.shuffled) and not recipe.reads_tasks:
+                raise HyperrecError(f"the recipe {recipe.name} reads no tasks")
+            known = [*tasks, *(plugin.name for plugin in self.plugins)]
+            for name in ({*variant.without} - {*known}) | ({*variant.shuffled} - {*tasks}):
+                raise HyperrecError(
+                    f"there is no task or plug-in {name!r}, only {listing(known, 30)}"
+                )
+            if recipe.reads_tasks:
+                chosen_conv(
+                    recipe.model_dump()["model"]["conv"], self._additions(variant)["plugins"]
+                )
+        for key in self.settings.keys() - used:
+            raise HyperrecError(f"no recipe here has the setting {key!r}")
+        if self.out:
+            self._claim(self.out)
+
+    def recipe(self, variant: Variant) -> Recipe:
+        return make_recipe(variant.recipe, self._settings(variant))
+
+    def train(self, variant: Variant, seed: int, name: str | None = None) -> Run:
+        """A run with a `name` is kept in `out`, and is not trained twice."""
+        options: dict[str, Any] = {
+            "settings": self._settings(variant),
+            "seed": seed,
+            "verbose": self.verbose,
+        }
+        options |= self.options | (
+            self._additions(variant) if self.recipe(variant).reads_tasks else {}
+        )
+        if not (self.out and name):
+            return fit(self.data, variant.recipe, **options)
+        folder = self.out / "runs" / _folder_name(name) / f"seed-{seed}"
+        try:
+            return fit(self.data, variant.recipe, out=folder, resume=True, **options)
+        except Changed as change:
+            if not self.overwrite:
+                raise Changed(f"{change}; --overwrite trains again the runs that changed") from None
+            return fit(self.data, variant.recipe, out=folder, overwrite=True, **options)
+
+    def _settings(self, variant: Variant) -> dict[str, Any]:
+        known = flatten(make_recipe(variant.recipe).model_dump())
+        shared = {key: value for key, value in self.settings.items() if key in known}
+        return shared | flatten(variant.settings)
+
+    def _additions(self, variant: Variant) -> dict[str, Any]:
+        tasks = [task for task in self.tasks if task.name not in variant.without]
+        return {
+            "tasks": [Shuffled.of(t) if t.name in variant.shuffled else t for t in tasks],
+            "plugins": [
+                plugin
+                for plugin in self.plugins
+                if plugin.name not in variant.without
+                and not (plugin.kind == "loss" and plugin.target in variant.without)
+            ],
+        }
+
+    @staticmethod
+    def _claim(folder: Path) -> None:
+        if folder.is_file():
+            raise HyperrecError(f"{folder} is a file; name a folder")
+        folder.mkdir(parents=True, exist_ok=True)
+        if not (folder / _MARK).exists() and any(p.name[0] != "." for p in folder.iterdir()):
+            raise HyperrecError(
+                f"{folder} holds other files and no experiment; choose a new folder"
+            )
+        (folder / _MARK).touch()
+
+
+def _folder_name(name: str) -> str:
+    """A plain name stands as it is. Any other gets a digest, so that no two share a folder."""
+    plain = re.sub(r"[^a-z0-9_]+", "-", name.lower()).strip("-")[:60]
+    return name if plain == name else f"{plain}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"

@@ -1,0 +1,93 @@
+"""A user's own convolutions, encoders and losses, and the files that hold them."""
+
+import hashlib
+import linecache
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from hyperrec.errors import HyperrecError
+from hyperrec.tasks import Task
+from hyperrec.tasks.user_files import describe_failure, run_file
+
+
+@dataclass(frozen=True)
+class Plugin:
+    kind: Literal["convolution", "encoder", "loss"]
+    name: str
+    function: Callable[..., Any]
+    target: str | None = None
+    """An encoder's node type, or a loss's task."""
+
+    def __call__(self, *arguments: Any) -> Any:
+        with self.blamed():
+            return self.function(*arguments)
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Around the user's code, so that its failure is one line and its printing no result."""
+        try:
+            with redirect_stdout(sys.stderr):
+                yield
+        except Exception as error:
+            cause = describe_failure(error, self._file)
+            raise HyperrecError(f"the {self.kind} {self.name} failed with {cause}") from error
+
+    def record(self) -> dict[str, str | None]:
+        """With a digest of the file that defines it, by which a resumed run notices a change."""
+        source = "".join(linecache.getlines(self._file or ""))
+        digest = hashlib.sha256(source.encode()).hexdigest()[:16]
+        return {"kind": self.kind, "name": self.name, "target": self.target, "source": digest}
+
+    @property
+    def _file(self) -> str | None:
+        function = self.function
+        code = getattr(getattr(function, "forward", function), "__code__", None)
+        return code and code.co_filename
+
+
+Addition: TypeAlias = Plugin | Task | str | PathLike[str]
+
+
+def convolution(build: Callable[[int, int], Any], *, name: str | None = None) -> Plugin:
+    """Of a class or a function from `(in_dim, out_dim)` to a module that takes `(x, graph)`."""
+    return Plugin("convolution", name or getattr(build, "__name__", "convolution"), build)
+
+
+def encoder(node: str, *, name: str | None = None) -> Callable[[Callable[..., Any]], Plugin]:
+    """Of a function from `(train, dim)` to features of the users or the items, or to a module."""
+    if node not in ("user", "item"):
+        raise HyperrecError('@hr.encoder needs node="item" or node="user"')
+    return lambda function: Plugin("encoder", name or function.__name__, function, node)
+
+
+def loss(task: str, *, name: str | None = None) -> Callable[[Callable[..., Any]], Plugin]:
+    """Of a function from `(nodes, hyperedges, graph)` to a number: that task's objective."""
+    if not isinstance(task, str):
+        raise HyperrecError('@hr.loss needs a task\'s name, as in @hr.loss(task="item.brand")')
+    return lambda function: Plugin("loss", name or function.__name__, function, task)
+
+
+def gather(additions: Addition | Iterable[Addition]) -> tuple[list[Task], list[Plugin]]:
+    """The tasks and the plug-ins. A path is a Python file, which is run."""
+    found: list[Any] = []
+    for addition in (
+        [additions] if isinstance(additions, Plugin | Task | str | PathLike) else additions
+    ):
+        if isinstance(addition, str | PathLike):
+            found += run_file(Path(addition), (Task, Plugin))
+        elif isinstance(addition, Task | Plugin):
+            found.append(addition)
+        else:
+            raise HyperrecError(
+                f"{addition!r} is no plug-in; mark it with hr.convolution, hr.encoder or hr.loss"
+            )
+    plugins = [plugin for plugin in found if isinstance(plugin, Plugin)]
+    names = [plugin.name for plugin in plugins]
+    for name in (name for name in names if names.count(name) > 1):
+        raise HyperrecError(f"two plug-ins are named {name}")
+    return [task for task in found if isinstance(task, Task)], plugins
