@@ -5,7 +5,7 @@ import linecache
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -15,13 +15,19 @@ from hyperrec.tasks import Task
 from hyperrec.tasks.user_files import describe_failure, run_file
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Plugin:
     kind: Literal["convolution", "encoder", "loss"]
     name: str
     function: Callable[..., Any]
     target: str | None = None
     """An encoder's node type, or a loss's task."""
+    source: str = field(init=False, repr=False)
+    """A digest of the file that defines it, by which a resumed run notices a change."""
+
+    def __post_init__(self) -> None:
+        linecache.checkcache(file := self._file or "")
+        self.source = hashlib.sha256("".join(linecache.getlines(file)).encode()).hexdigest()[:16]
 
     def __call__(self, *arguments: Any) -> Any:
         with self.blamed():
@@ -38,10 +44,7 @@ class Plugin:
             raise HyperrecError(f"the {self.kind} {self.name} failed with {cause}") from error
 
     def record(self) -> dict[str, str | None]:
-        """With a digest of the file that defines it, by which a resumed run notices a change."""
-        source = "".join(linecache.getlines(self._file or ""))
-        digest = hashlib.sha256(source.encode()).hexdigest()[:16]
-        return {"kind": self.kind, "name": self.name, "target": self.target, "source": digest}
+        return {"kind": self.kind, "name": self.name, "target": self.target, "source": self.source}
 
     @property
     def _file(self) -> str | None:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from tiny import language_model
 
 import hyperrec as hr
@@ -110,3 +111,21 @@ def interrupted(when):
         patch.setattr("hyperrec.training.loop._CHECKPOINT_SHARE", float("inf"))
         patch.setattr(Checkpoint, "save", save_then_stop)
         yield
+
+
+def random_hypergraph(nodes=12, hyperedges=7, seed=0, weighted=True, directed=False):
+    """The last node and the last hyperedge have no membership."""
+    rng = np.random.default_rng(seed)
+    node, edge = np.nonzero(rng.random((nodes - 1, hyperedges - 1)) < 0.35)
+    weight = rng.uniform(0.5, 3, len(node)) if weighted else None
+    role = rng.integers(3, size=len(node)) if directed else None
+    return hr.Hypergraph(node, edge, nodes, hyperedges, weight, role)
+
+
+def incidence(graph, without=None):
+    """As a dense matrix, less the memberships of one role."""
+    dense, kept = (
+        torch.zeros(graph.num_nodes, graph.num_hyperedges),
+        graph.role != [*ROLES, None].index(without),
+    )
+    return dense.index_put_((graph.node[kept], graph.hyperedge[kept]), graph.weight[kept], True)

@@ -91,9 +91,9 @@ def predict(
     _write(rows.drop(columns="fallback"), out)
     if not opened.predicts_ratings:
         show.remark("these are ranking scores; for ratings, train with --recipe ubert")
-    if len(unknown := rows[rows["fallback"]]):
+    elif len(unknown := rows[rows["fallback"]]):
         show.remark(
-            f"{len(unknown):,} pairs have an unknown user or item, and are rated by the rest: "
+            f"{len(unknown):,} pairs have a user or an item with no rows, and rest on the other: "
             + listing(unknown["user"] + " " + unknown["item"])
         )
 
@@ -111,7 +111,10 @@ def decode(
     from hyperrec.cli import show
 
     opened = hr.load_run(run)
-    rows = opened.decode(items or opened.vocabulary("item").ids[:10], model)
+    items = items or list(opened.vocabulary("item").ids[:10])
+    rows = opened.decode(items, model)
+    if blank := sorted({*items} - {*rows["item"]}):
+        show.remark(f"these have no text, and so no vector: {listing(blank)}")
     _write(rows, out) if out else show.frame(rows)
 
 

@@ -94,10 +94,10 @@ def metrics(manifest: Mapping[str, Any], figures: Mapping[str, Any]) -> None:
     baselines = merged(manifest["popularity"], manifest.get("biases", {}))
     for part, overall in figures.items():
         columns[f"{part}: {manifest['recipe']}"] = overall
-        if overall.keys() <= baselines[part].keys():
+        if overall.keys() & baselines[part].keys() - {"queries", "scenarios"}:
             columns[f"{part}: {rival}"] = baselines[part]
     last = list(figures)[-1]
-    names = [name for name in figures[last] if name != "scenarios"]
+    names = [name for name in merged(*figures.values()) if name != "scenarios"]
     by_scenario = {f"{last}: {s}": found for s, found in figures[last].get("scenarios", {}).items()}
     for group in filter(None, (columns, by_scenario)):
         table(

@@ -27,12 +27,7 @@ _LABELS = ("review", "scenario", "event", "basket", "session", "related", "hyper
 
 
 def clean_interactions(table: Table, options: DataOptions, notes: list[str]) -> pd.DataFrame:
-    for name in INTERACTION_COLUMNS:
-        chosen = chosen_column(name, options)
-        if chosen and squash(chosen) not in [squash(str(c)) for c in table.frame.columns]:
-            raise HyperrecError(
-                f"{table.source} has no column {chosen!r}; it has {listing(table.frame.columns)}"
-            )
+    require_columns(table, (chosen_column(name, options) for name in INTERACTION_COLUMNS))
     table.frame = with_clock_in_date(table.frame, options)
     frame = _with_user_and_item(table, INTERACTION_COLUMNS, options)
     frame = _with_ids(frame, ["user", "item"], table, notes)
@@ -55,6 +50,14 @@ def clean_interactions(table: Table, options: DataOptions, notes: list[str]) -> 
             odd = given[frame["split"].isna()].iloc[0]
             raise HyperrecError(f"{table.where('split')}: {odd!r} is not train, valid or test")
     return frame
+
+
+def require_columns(table: Table, names: Iterable[str | None]) -> None:
+    for name in filter(None, names):
+        if squash(name) not in [squash(str(column)) for column in table.frame.columns]:
+            raise HyperrecError(
+                f"{table.source} has no column {name!r}; it has {listing(table.frame.columns)}"
+            )
 
 
 def clean_pairs(table: Table, options: DataOptions) -> pd.DataFrame:

@@ -16,7 +16,7 @@ _FIRST_CELL = re.compile(r'(?m)^[ "]*([^\t\n,;#"]+)')
 def read_lexicon(path: str | None) -> set[str]:
     """The words of a file or of a folder's `.txt` files; by default, TextBlob's English ones.
 
-    A line holds a word, and after a separator anything else. `;` and `#` start comments.
+    A line holds a word, and after a tab or a comma anything else. `;` and `#` start comments.
     """
     if path is None:
         return _english()
@@ -24,10 +24,14 @@ def read_lexicon(path: str | None) -> set[str]:
     if not source.exists():
         raise HyperrecError(f"the lexicon {source} does not exist")
     files = sorted(source.glob("*.txt")) if source.is_dir() else [source]
-    cells = (cell for file in files for cell in _FIRST_CELL.findall(read_text(file)[0]))
-    if words := set(filter(_WORD.fullmatch, (cell.strip().casefold() for cell in cells))):
-        return words
-    raise HyperrecError(f"the lexicon {source} has no line that starts with a single word")
+    cells = [cell.strip() for file in files for cell in _FIRST_CELL.findall(read_text(file)[0])]
+    words = [cell.casefold() for cell in cells if _WORD.fullmatch(cell)]
+    if 2 * len(words) <= len(list(filter(None, cells))):
+        raise HyperrecError(
+            f"most lines of the lexicon {source} must hold one word, with anything else after a "
+            "tab, a comma or a semicolon"
+        )
+    return set(words)
 
 
 def _english() -> set[str]:

@@ -1,13 +1,13 @@
 """The pairs of a user and an item that `predict` is asked about."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import pandas as pd
 
-from hyperrec.data.clean import clean_pairs
+from hyperrec.data.clean import clean_pairs, require_columns
 from hyperrec.data.dataset import as_table
 from hyperrec.data.names import spellings
 from hyperrec.data.options import DataOptions
@@ -15,18 +15,30 @@ from hyperrec.data.readers import read_table
 from hyperrec.errors import HyperrecError
 
 PairSource: TypeAlias = pd.DataFrame | str | PathLike[str] | Iterable[tuple[object, object]]
+_COLUMNS = ("user", "item", "scenario")
 
 
-def read_pairs(source: PairSource, options: DataOptions) -> pd.DataFrame:
-    """`user`, `item` and any `scenario`, as text, in the order given."""
+def read_pairs(
+    source: PairSource, given: Mapping[str, Any], trained: Mapping[str, Any]
+) -> pd.DataFrame:
+    """`user`, `item` and any `scenario`, as text, in their order.
+
+    The columns that the `given` options name must be there. Those of the `trained` ones may be.
+    """
+    given = {key: value for key, value in given.items() if value is not None}
+    inherited = {key: value for key, value in trained.items() if key in _COLUMNS}
+    options = DataOptions.parse(inherited | given, "the data options")
     if isinstance(source, str | PathLike):
         if not (path := Path(source)).is_file():
             raise HyperrecError(f"{path} is not a file")
         ids = {spelling for node in ("user", "item") for spelling in spellings(node, options)}
-        return clean_pairs(read_table(path, ids, options), options)
-    if not isinstance(source, pd.DataFrame):
-        rows = list(source)
+        table = read_table(path, ids, options)
+    elif isinstance(source, pd.DataFrame):
+        table = as_table("pairs", source)
+    else:
+        rows, options = list(source), DataOptions()
         if not all(isinstance(row, tuple | list) and len(row) == 2 for row in rows):
             raise HyperrecError("pairs are a frame, a file, or a list of (user, item)")
-        source = pd.DataFrame(rows, columns=["user", "item"], dtype=object)
-    return clean_pairs(as_table("pairs", source), options)
+        table = as_table("pairs", pd.DataFrame(rows, columns=["user", "item"], dtype=object))
+    require_columns(table, map(given.get, _COLUMNS))
+    return clean_pairs(table, options)

@@ -20,17 +20,17 @@ _ADVICE = "To train without it, set model.text=none"
 
 
 @contextmanager
-def loading(model: str) -> Iterator[None]:
+def loading(model: str, advice: str = _ADVICE) -> Iterator[None]:
     """Around the imports and calls that open a text model."""
     try:
         yield
     except ImportError:
         raise HyperrecError(
-            f"the text model needs `pip install 'hyperrec[text]'`. {_ADVICE}"
+            f"the text model needs `pip install 'hyperrec[text]'`. {advice}"
         ) from None
     except Exception as error:  # the hub's client, the tokenizers and torch each have their own
         cause = " ".join(str(error).split())[:200]
-        raise HyperrecError(f"cannot load the text model {model!r} ({cause}). {_ADVICE}") from None
+        raise HyperrecError(f"cannot load the text model {model!r} ({cause}). {advice}") from None
 
 
 def attention_kind(device: torch.device) -> str | None:

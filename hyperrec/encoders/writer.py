@@ -21,9 +21,9 @@ class Writer:
     Texts are rows of token numbers, filled up with `PADDING`.
     """
 
-    def __init__(self, name: str, device: torch.device) -> None:
+    def __init__(self, name: str, device: torch.device, **advice: str) -> None:
         dtype = torch.bfloat16 if has_bfloat16(device) else torch.float32
-        with loading(name):
+        with loading(name, **advice):
             from transformers import AutoModelForCausalLM, AutoTokenizer
             from transformers.activations import NewGELUActivation
 

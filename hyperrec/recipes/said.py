@@ -1,11 +1,16 @@
 """SAID's item vectors: which texts they stand for, and keeping them in the cache."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import torch
+from filelock import FileLock, Timeout
 from pydantic import NonNegativeInt, PositiveFloat
 from torch import Tensor, nn
 
@@ -15,7 +20,6 @@ from hyperrec.encoders.features import centred
 from hyperrec.encoders.text_models import cache_path, cached
 from hyperrec.encoders.writer import Writer
 from hyperrec.errors import HyperrecError, listing
-from hyperrec.files import sole_writer
 from hyperrec.recipes.projector import Projector
 from hyperrec.settings import Settings, listed
 from hyperrec.training import Checkpoint, train
@@ -110,20 +114,40 @@ def learn_semantics(
     epochs = 0 if settings.vectors == "random" else min(epochs, most_epochs or epochs)
     path = cache_path("said", model, [tokens, epochs, settings.lr, settings.vectors, texts])
 
-    def learn() -> dict[str, Tensor]:
-        checkpoint = Checkpoint(path.with_suffix("") / "checkpoint.safetensors", {})
-        with sole_writer(checkpoint.path.parent, wait=True), seeded(0, device):
+    def learn(checkpoint: Checkpoint | None) -> dict[str, Tensor]:
+        with seeded(0, device):
             projector = Projector(Writer(model, device), texts, tokens)
             if settings.vectors == "random":
                 nn.init.normal_(projector.vectors)
             before = projector.judge()
             train(projector, projector.stages(epochs, settings.lr), 0, checkpoint, reporter)
-            checkpoint.path.unlink(missing_ok=True)
         losses = torch.tensor([before, projector.judge(), projector.judge(shuffled=True)])
         vectors = projector.vectors.detach() * projector.unit
         return {"vectors": vectors.cpu(), "tokens": projector.ids.int().cpu(), "losses": losses}
 
-    return Semantics(**cached(path, learn), text=np.stack(numbers, axis=1), attributes=names)
+    with _our_turn(path, reporter) as checkpoint:
+        learned = cached(path, partial(learn, checkpoint))
+    return Semantics(**learned, text=np.stack(numbers, axis=1), attributes=names)
+
+
+@contextmanager
+def _our_turn(path: Path, reporter: Reporter) -> Iterator[Checkpoint | None]:
+    """Wait for any process that learns the same. A read-only cache has no checkpoint."""
+    lock = FileLock(path.with_suffix(".lock"))
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        reporter.say("waiting for another process, which is learning the same SAID vectors")
+        lock.acquire()
+    except OSError:
+        pass
+    checkpoint = Checkpoint(path.with_suffix(".checkpoint"), {}) if lock.is_locked else None
+    try:
+        yield checkpoint
+        if checkpoint:
+            checkpoint.path.unlink(missing_ok=True)
+    finally:
+        lock.release()
 
 
 def _cells(data: Dataset, column: str) -> pd.Series:

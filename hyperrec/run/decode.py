@@ -17,7 +17,10 @@ def decode(
     """`items` has their numbers, indexed by ID."""
     rows = arrays["text"][items]
     item, attribute = np.nonzero(rows != NO_TEXT)
-    texts, writer = rows[item, attribute], Writer(model, torch.device("cpu"))
+    texts, writer = (
+        rows[item, attribute],
+        Writer(model, torch.device("cpu"), advice="Name it with --model"),
+    )
     vectors, tokens = torch.tensor(arrays["vectors"][texts]), arrays["tokens"][texts]
     if vectors.shape[1] != writer.embeddings.shape[1]:
         raise HyperrecError(f"the run's vectors were not learned with {model!r}")

@@ -9,6 +9,9 @@ from hyperrec.data import Histories
 from hyperrec.ranking.outputs import Outputs, Vectors
 
 _PAIRS_AT_ONCE = 4096
+Rate = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""From the numbers of users, items and scenarios, with -1 for an unknown one, to the ratings and a
+mask of the pairs of which one side has no rows."""
 
 
 def scores(outputs: Outputs, known: Histories, user: np.ndarray, item: np.ndarray) -> np.ndarray:
@@ -28,13 +31,20 @@ def scores(outputs: Outputs, known: Histories, user: np.ndarray, item: np.ndarra
     return found + prior
 
 
-def rating_function(
-    arrays: dict[str, np.ndarray], settings: dict[str, Any]
-) -> Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]:
-    """From the numbers of users, items and scenarios, with -1 for an unknown one, to ratings."""
+def rating_function(arrays: dict[str, np.ndarray], settings: dict[str, Any]) -> Rate:
     from hyperrec.recipes.ubert.evidence import Pairs
     from hyperrec.recipes.ubert.rater import from_arrays
     from hyperrec.recipes.ubert.settings import UbertSettings
 
     rater, evidence = from_arrays(arrays, UbertSettings(**settings))
-    return lambda user, item, scenario: rater.predict(Pairs(user, user, item, scenario), evidence)
+
+    def rate(
+        user: np.ndarray, item: np.ndarray, scenario: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        users, items = (
+            np.append(np.diff(side.offsets), 0) for side in (evidence.users, evidence.items)
+        )
+        ratings = rater.predict(Pairs(user, user, item, scenario), evidence)
+        return ratings, (users[user] == 0) | (items[item] == 0)
+
+    return rate

@@ -1,6 +1,6 @@
 """A trained run: it evaluates, recommends and exports with no source files and no model code."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -11,22 +11,21 @@ import pandas as pd
 
 from hyperrec.data import Histories, Vocabulary
 from hyperrec.data.dataset import ANY_SCENARIO, scenario_number
-from hyperrec.data.options import DataOptions
 from hyperrec.data.pairs import PairSource, read_pairs
 from hyperrec.data.vocabulary import as_text
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.ranking.outputs import Outputs, Vectors
-from hyperrec.run import predict, store
+from hyperrec.run import store
 from hyperrec.run.contents import Contents
 from hyperrec.run.explain import explain
 from hyperrec.run.export import write_vectors
+from hyperrec.run.predict import Rate, rating_function, scores
 from hyperrec.settings import merged
 
 if TYPE_CHECKING:
     from hyperrec.hypergraph import Hypergraphs
 
 DEFAULT_KS = (10, 20)
-_PAIR_COLUMNS = ("user", "item", "scenario")
 
 
 class Run:
@@ -79,7 +78,7 @@ class Run:
 
         queries = self._nums("user", users)
         mask_seen = self.manifest["mask_seen"]
-        items, scores = top_k(
+        items, values = top_k(
             self._within(scenario),
             "known",
             self._known,
@@ -93,7 +92,7 @@ class Run:
                 "user": self.vocabulary("user").ids.take(queries[row]),
                 "item": self.vocabulary("item").ids.take(items[row, place]),
                 "rank": place + 1,
-                "score": scores[row, place],
+                "score": values[row, place],
                 "fallback": self._fallback[queries[row]],
             }
         )
@@ -108,16 +107,14 @@ class Run:
         """A row for each pair, in their order: `user`, `item`, `prediction`, `fallback`.
 
         The prediction is a rating if the run `predicts_ratings`, and else `recommend`'s score.
-        `fallback` marks a rating for an unknown user or item, which rests on the other alone.
+        `fallback` marks a rating whose user or item has no rows, or a score for a fallback user.
 
         Args:
             pairs: a frame or a file with a user and an item column, or a list of (user, item).
             scenario: for the pairs that have none in a `scenario` column.
             options: as for `hr.load`. Columns may also be named as in the training data.
         """
-        trained = {k: v for k, v in self.manifest["data_options"].items() if k in _PAIR_COLUMNS}
-        given = {key: value for key, value in options.items() if value is not None}
-        frame = read_pairs(pairs, DataOptions.parse(trained | given, "the data options"))
+        frame = read_pairs(pairs, options, self.manifest["data_options"])
         user, item = (self.vocabulary(node).nums(frame[node]) for node in ("user", "item"))
         asked = np.full(
             len(frame), ANY_SCENARIO if scenario is None else self._scenario_number(scenario)
@@ -126,19 +123,18 @@ class Run:
             for name, rows in frame.groupby("scenario").indices.items():
                 asked[rows] = self._scenario_number(name)
         if self.predicts_ratings:
-            found = self._rate(user, item, asked)
+            found, fallback = self._rate(user, item, asked)
         else:
-            found = np.empty(len(frame))
+            found, fallback = np.empty(len(frame)), self._fallback[user]
             for node in ("user", "item"):
                 self._nums(node, frame[node])  # which refuses unknown ones
             for number in np.unique(asked):
                 name = None if number == ANY_SCENARIO else self.manifest["scenarios"][number]
                 rows = asked == number
-                found[rows] = predict.scores(
-                    self._within(name), self._known, user[rows], item[rows]
-                )
-        unknown = (user < 0) | (item < 0)
-        return frame[["user", "item"]].assign(prediction=found.astype(np.float32), fallback=unknown)
+                found[rows] = scores(self._within(name), self._known, user[rows], item[rows])
+        return frame[["user", "item"]].assign(
+            prediction=found.astype(np.float32), fallback=fallback
+        )
 
     def decode(self, items: str | Iterable[str], model: str | None = None) -> pd.DataFrame:
         """What the language model writes from each of SAID's vectors, beside the text it learned.
@@ -226,9 +222,9 @@ class Run:
         )
 
     @cached_property
-    def _rate(self) -> Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]:
+    def _rate(self) -> Rate:
         arrays = self.contents.output_group("ratings")
-        return predict.rating_function(arrays, self.manifest["settings"]["ubert"])
+        return rating_function(arrays, self.manifest["settings"]["ubert"])
 
     def _scenario_number(self, scenario: str) -> int:
         return scenario_number(str(scenario), self.manifest["scenarios"])

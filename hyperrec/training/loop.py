@@ -57,7 +57,8 @@ class _Training:
                 self.start = self._weights()
             # Rivals share their random draws, so that each gives the result it would give alone.
             self.contest = sum(not earlier.rival for earlier in stages[1 : self.at.stage + 1])
-            if self.at.epoch == 0 and not stage.rival and (warm or self.at.stage > 0):
+            trained = warm or (self.at.stage > 0 and not stage.fresh)
+            if self.at.epoch == 0 and not stage.rival and trained:
                 self._validate(stage)
             self._run_stage(stage)
             self.at.stage, self.at.epoch, self.restored = self.at.stage + 1, 0, {}

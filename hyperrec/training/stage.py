@@ -33,6 +33,8 @@ class Stage:
     report: Callable[[], Mapping[str, float]] | None = None
     """Figures to log after each epoch, beside the loss."""
     lower_is_better: bool = False
+    fresh: bool = False
+    """No earlier stage trains its weights, so only after a warm start are they worth keeping."""
 
     def merit(self, score: float) -> float:
         return -score if self.lower_is_better else score

@@ -26,7 +26,8 @@ def test_the_default_lexicon_holds_opinions_and_not_things():
 
 
 def test_a_lexicon_without_words_is_refused(tmp_path):
-    with pytest.raises(hr.HyperrecError, match="no line that starts with a single word"):
+    (tmp_path / "words.txt").write_text("WORDS\ngood positive\nbad negative\n")
+    with pytest.raises(hr.HyperrecError, match="must hold one word"):
         read_lexicon(str(tmp_path))
     with pytest.raises(hr.HyperrecError, match="does not exist"):
         read_lexicon(str(tmp_path / "none"))

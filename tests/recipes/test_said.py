@@ -1,5 +1,7 @@
 """SAID: vectors that a frozen language model can read, and the model that starts from them."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,8 +10,10 @@ from helpers import checkerboard, interrupted, quick_fit
 from tiny import language_model
 
 import hyperrec as hr
+from hyperrec.console import Reporter
 from hyperrec.encoders.writer import DEFAULT_WRITER, PADDING, Writer
 from hyperrec.recipes.projector import Projector
+from hyperrec.recipes.said import SaidSettings, learn_semantics
 from hyperrec.training import train
 
 library = pytest.importorskip("transformers")
@@ -94,6 +98,21 @@ def test_the_second_run_and_serving_load_no_language_model(titled, monkeypatch, 
     assert hr.load_run(tmp_path / "run").recommend().equals(first.recommend())
     with pytest.raises(TypeError):
         quick_fit(titled, "said", {"said.lr": 3})
+
+
+def test_runs_side_by_side_learn_once_and_an_unwritable_cache_only_costs_time(
+    titled, monkeypatch, tmp_path
+):
+    loads, load = [], Writer.__init__
+    monkeypatch.setattr(Writer, "__init__", lambda *given: loads.append(load(*given)))
+    reading = 2, language_model("gpt2"), 8, CPU, Reporter(verbose=False)
+    with ThreadPoolExecutor() as pool:
+        first, second = pool.map(lambda _: learn_semantics(titled, SaidSettings(), *reading), "ab")
+    assert len(loads) == 1
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("HYPERREC_CACHE", str(tmp_path / "file" / "cache"))
+    for other in (second, learn_semantics(titled, SaidSettings(), *reading)):
+        assert torch.equal(first.vectors, other.vectors)
 
 
 def test_the_first_stage_resumes_from_the_cache(titled, monkeypatch, tmp_path):

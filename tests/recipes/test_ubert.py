@@ -159,6 +159,7 @@ def test_evaluate_reports_the_errors_of_predict(trained, cli):
         assert figures["mse"] == pytest.approx((rows**2).mean(), abs=1e-4)
         assert figures["mae"] == pytest.approx(rows.abs().mean(), abs=1e-4)
     assert f"{(errors**2).mean():.3f}"[:-1] in cli("evaluate", trained)[1]
+    assert f"{run.manifest['biases']['test']['mse']:.4f}" in cli("evaluate", trained, "-k", 5)[1]
 
 
 def test_the_command_answers_each_pair_in_order(trained, cli, tmp_path):
@@ -169,8 +170,9 @@ def test_the_command_answers_each_pair_in_order(trained, cli, tmp_path):
     assert list(rows["user"]) == ["4", "4", "4", "007", "nobody"]
     assert list(rows["prediction"][:3]) == pytest.approx([5, 1, 5], abs=1.5)
     assert rows["prediction"].between(1, 5).all()
-    assert "2 pairs have an unknown user or item" in err
+    assert "2 pairs have a user or an item with no rows" in err
     assert "holds the pairs" in cli("predict", trained, "pairs.csv", "--out", "pairs.csv")[2]
+    assert "no column 'byer'" in cli("predict", trained, "pairs.csv", "--user", "byer")[2]
     (tmp_path / "gap.csv").write_text("user,item\n1,2\n,3\n")
     assert "pair 2 has no user" in cli("predict", trained, "gap.csv")[2]
     assert hr.load_run(trained).predict([]).empty
@@ -219,8 +221,9 @@ def test_the_vectors_are_features_of_the_fused_model(sequence):
 
 
 @pytest.mark.parametrize("stage", ["pretrain", "ratings", "train"])
-def test_each_stage_resumes_to_the_unbroken_result(stage, tmp_path):
+def test_each_stage_resumes_to_the_unbroken_result(stage, tmp_path, monkeypatch):
     data, settings = hr.Dataset(reviews(30, 20)), {"ubert.thaw": True, "ubert.biases": False}
+    monkeypatch.setattr("hyperrec.encoders.tokens._TOKENS_WITH_GRADIENT", 100)
     whole = quick_fit(data, "ubert", settings)
     with interrupted((stage, 2)):
         quick_fit(data, "ubert", settings, out=tmp_path)
@@ -228,6 +231,9 @@ def test_each_stage_resumes_to_the_unbroken_result(stage, tmp_path):
         changed = hr.Dataset(reviews(30, 20).assign(rating=2))
         quick_fit(changed, "ubert", settings, out=tmp_path, resume=True)
     resumed = quick_fit(data, "ubert", settings, out=tmp_path, resume=True)
+    assert [r["loss"] for r in resumed.manifest["log"]] == [
+        r["loss"] for r in whole.manifest["log"]
+    ]
     np.testing.assert_equal(resumed.contents.arrays, whole.contents.arrays)
 
 

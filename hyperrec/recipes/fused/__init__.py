@@ -47,12 +47,17 @@ class Fused(Recipe):
             raise HyperrecError(
                 f"the recipe {self.name} with model.text={shape.text} needs item text, and the "
                 "items have no text column. Add one, such as a title; declare one as text in "
-                "dataset.toml; or set model.text=none"
+                "dataset.toml, as one-word titles need; or set model.text=none"
             )
         if shape.text == "ubert":
             require_reviews(split, self.ubert)
-            if self.targeted.only:
-                raise HyperrecError("targeted.only cannot take U-BERT from a warm start")
+            if not shape.ids:
+                raise HyperrecError("model.text=ubert needs model.ids=true")
+        if shape.text in ("said", "ubert") and self.targeted.only:
+            raise HyperrecError(
+                f"model.text={shape.text} learns its vectors anew, so the universal model must be "
+                "trained again; leave out targeted.only"
+            )
         for group in ("said", "ubert"):
             if shape.text != group and getattr(self, group) != getattr(Fused(), group):
                 raise HyperrecError(f"the settings under `{group}` need model.text={group}")

@@ -1,7 +1,7 @@
 """Training the fused network, and reading histories with it."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -101,7 +101,7 @@ class FusedModel(Model):
     def stages(self) -> list[Stage]:
         name = "universal" if self.plan.sequence == "precise" else "train"
         thaw = self.shape.thaw if self.text_layer else "never"
-        stages = [self.stage(name, self.plan.epochs, thawed=thaw == "always")]
+        stages = [replace(self.stage(name, self.plan.epochs, thawed=thaw == "always"), fresh=True)]
         if thaw == "after":
             stages.append(self.stage("thaw", -(-self.plan.epochs // 8), LATER_RATE, thawed=True))
         return stages

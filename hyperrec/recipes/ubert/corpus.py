@@ -31,9 +31,12 @@ class Masked(NamedTuple):
 
 
 def rows_in(data: Dataset, scenarios: list[str] | str | None) -> np.ndarray:
+    """As everywhere, a row of weight 0 is not read."""
     if scenarios is None:
-        return np.ones(len(data.interactions), dtype=bool)
-    return np.isin(data.scenario_num, scenario_numbers(scenarios, data.scenarios))
+        return data.weights > 0
+    return (data.weights > 0) & np.isin(
+        data.scenario_num, scenario_numbers(scenarios, data.scenarios)
+    )
 
 
 def require_reviews(split: Split, settings: UbertSettings) -> None:
@@ -41,10 +44,10 @@ def require_reviews(split: Split, settings: UbertSettings) -> None:
     for name in ("review", "rating"):
         if name not in events:
             raise HyperrecError(
-                f"U-BERT needs a `{name}` column in the interactions, and there is none; if it has "
-                f'another name, set {name} = "NAME" in dataset.toml'
+                f"U-BERT needs a `{name}` column in the interactions, and it is missing or empty; "
+                f'if it has another name, set {name} = "NAME" in dataset.toml'
             )
-        for stage in ("pretrain_on", "finetune_on"):
+        for stage in ["finetune_on", *["pretrain_on"] * (name == "review")]:
             scenarios = getattr(settings, stage)
             values = events[name][train & rows_in(split.data, scenarios)].dropna()
             if (values.astype("str").str.strip() == "").all():

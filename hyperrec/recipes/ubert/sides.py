@@ -72,7 +72,9 @@ class Sides:
     @cached_property
     def _by_item(self) -> np.ndarray:
         times = [as_numbers(x) for _, x in self.data.interactions.filter(["timestamp"]).items()]
-        return np.lexsort([*times, self.data.item_num])
+        # Without times, a fixed draw of users stands in for the latest, and not the last IDs.
+        drawn = np.random.default_rng(0).permutation(len(self.data.users))[self.data.user_num]
+        return np.lexsort([*(times or [drawn]), self.data.item_num])
 
     def _side(self, offsets: np.ndarray, rows: np.ndarray, node: str) -> Side:
         opposite = "item" if node == "user" else "user"

@@ -63,7 +63,7 @@ class UBert(nn.Module):
         )
         pretrain = stage(
             "pretrain",
-            partial(_batches, np.arange(len(masked[Part.TRAIN].row))),
+            self._pretraining_batches,
             lambda some, _: self.pretraining.losses(rater, Part.TRAIN, some),
             partial(_optimizers, rates),
             min(settings.pretrain_epochs, most_epochs or settings.pretrain_epochs),
@@ -81,6 +81,10 @@ class UBert(nn.Module):
             prepare=self._centre,
         )
         return [pretrain, ratings] if len(masked[Part.TRAIN].row) else [ratings]
+
+    def _pretraining_batches(self, rng: np.random.Generator) -> list[np.ndarray]:
+        self.corpus.tokens.refresh()
+        return _batches(np.arange(len(self.corpus.masked[Part.TRAIN].row)), rng)
 
     def _pretraining_loss(self) -> float:
         self.corpus.tokens.refresh()
