@@ -4,15 +4,18 @@ import hashlib
 import linecache
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
+from types import FrameType
 from typing import Any, Literal, TypeAlias
 
 from hyperrec.errors import HyperrecError
 from hyperrec.tasks import Task
 from hyperrec.tasks.user_files import describe_failure, run_file
+
+_MARK = "_hyperrec_plugin"
 
 
 @dataclass(eq=False)
@@ -23,11 +26,16 @@ class Plugin:
     target: str | None = None
     """An encoder's node type, or a loss's task."""
     source: str = field(init=False, repr=False)
-    """A digest of the file that defines it, by which a resumed run notices a change."""
+    """A digest of its code, by which a resumed run notices a change."""
 
     def __post_init__(self) -> None:
-        linecache.checkcache(file := self._file or "")
-        self.source = hashlib.sha256("".join(linecache.getlines(file)).encode()).hexdigest()[:16]
+        files = {self._file or "", _caller().f_code.co_filename}
+        for file in files:
+            linecache.checkcache(file)
+        code = ["".join(linecache.getlines(file)) for file in sorted(files)]
+        self.source = hashlib.sha256(repr([code, _constants(self.function)]).encode()).hexdigest()[
+            :16
+        ]
 
     def __call__(self, *arguments: Any) -> Any:
         with self.blamed():
@@ -53,12 +61,27 @@ class Plugin:
         return code and code.co_filename
 
 
-Addition: TypeAlias = Plugin | Task | str | PathLike[str]
+Addition: TypeAlias = Plugin | Task | type | str | PathLike[str]
 
 
-def convolution(build: Callable[[int, int], Any], *, name: str | None = None) -> Plugin:
-    """Of a class or a function from `(in_dim, out_dim)` to a module that takes `(x, graph)`."""
-    return Plugin("convolution", name or getattr(build, "__name__", "convolution"), build)
+def convolution(build: Callable[[int, int], Any] | None = None, *, name: str | None = None) -> Any:
+    """Of a class or a function from `(in_dim, out_dim)` to a module that takes `(x, graph)`.
+
+    The caller's own class is marked and stays a class, so that `super` and subclasses work.
+    """
+
+    def mark(build: Callable[[int, int], Any], in_place: bool = True) -> Any:
+        plugin = Plugin("convolution", name or getattr(build, "__name__", "convolution"), build)
+        if (
+            in_place
+            and isinstance(build, type)
+            and build.__module__ == _caller().f_globals.get("__name__")
+        ):
+            setattr(build, _MARK, plugin)
+            return build
+        return plugin
+
+    return mark if build is None else mark(build, in_place=name is None)
 
 
 def encoder(node: str, *, name: str | None = None) -> Callable[[Callable[..., Any]], Plugin]:
@@ -79,12 +102,20 @@ def gather(additions: Addition | Iterable[Addition]) -> tuple[list[Task], list[P
     """The tasks and the plug-ins. A path is a Python file, which is run."""
     found: list[Any] = []
     for addition in (
-        [additions] if isinstance(additions, Plugin | Task | str | PathLike) else additions
+        additions
+        if isinstance(additions, Iterable) and not isinstance(additions, str)
+        else [additions]
     ):
         if isinstance(addition, str | PathLike):
-            found += run_file(Path(addition), (Task, Plugin))
-        elif isinstance(addition, Task | Plugin):
-            found.append(addition)
+            marked = {id(its): its for its in map(_marked, run_file(Path(addition))) if its}
+            if not marked:
+                raise HyperrecError(
+                    f"{addition} defines no task and no plug-in; "
+                    'put @hr.task(node="item") above a function'
+                )
+            found += marked.values()
+        elif its := _marked(addition):
+            found.append(its)
         else:
             raise HyperrecError(
                 f"{addition!r} is no plug-in; mark it with hr.convolution, hr.encoder or hr.loss"
@@ -94,3 +125,26 @@ def gather(additions: Addition | Iterable[Addition]) -> tuple[list[Task], list[P
     for name in (name for name in names if names.count(name) > 1):
         raise HyperrecError(f"two plug-ins are named {name}")
     return [task for task in found if isinstance(task, Task)], plugins
+
+
+def _marked(value: object) -> Task | Plugin | None:
+    if isinstance(value, type):
+        return vars(value).get(_MARK)
+    return value if isinstance(value, Task | Plugin) else None
+
+
+def _caller() -> FrameType:
+    """The user's code that is making a plug-in."""
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__") == __name__:
+        frame = frame.f_back
+    return frame
+
+
+def _constants(function: Callable[..., Any]) -> list[object]:
+    """The plain values that a closure or a `partial` holds."""
+    held = [*getattr(function, "args", ()), *getattr(function, "keywords", {}).values()]
+    for cell in getattr(function, "__closure__", None) or ():
+        with suppress(ValueError):  # not yet assigned
+            held.append(cell.cell_contents)
+    return [value for value in held if isinstance(value, int | float | str)]

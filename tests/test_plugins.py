@@ -1,6 +1,7 @@
 """A user's own convolutions, encoders and losses."""
 
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -111,7 +112,7 @@ def test_a_file_works_in_every_command_and_is_not_run_by_loading(shop_folder, cl
         "--recipe",
         "fused",
         "--recipe",
-        "bare: fused without=Gated,brand_tier",
+        "bare: fused using=ratings,brand_softmax",
     )
     for command, *options in [
         ("train",),
@@ -166,6 +167,40 @@ def test_a_file_works_in_every_command_and_is_not_run_by_loading(shop_folder, cl
 def test_a_faulty_plugin_is_named(board, plugin, cause):
     with pytest.raises(hr.HyperrecError, match=cause):
         quick_fit(board, "fused", plugins=[plugin])
+
+
+def test_a_marked_class_stays_a_class(board):
+    @hr.convolution(name="old style")
+    class Mine(nn.Module):
+        def __init__(self, in_dim, out_dim):
+            super(Mine, self).__init__()  # noqa: UP008
+
+        def propagate(self, x, graph):
+            return graph.to_nodes(graph.to_edges(x))
+
+        forward = propagate
+
+    assert (
+        "the convolution old style is plugged in"
+        in quick_fit(board, plugins=Mine).manifest["notes"]
+    )
+    assert "is not used" in str(
+        quick_fit(board, settings={"model.conv": "mean"}, plugins=Mine).manifest["notes"]
+    )
+
+
+def test_resuming_notices_what_a_plugin_holds_or_reads(tmp_path):
+    def run(rating=1, heads=1):
+        conv = hr.convolution(partial(hr.nn.AttentionConv, heads=heads))
+        data = hr.Dataset(checkerboard()[0].assign(rating=rating))
+        quick_fit(
+            data, "fused", plugins=[conv, GALLERY / "rating_features.py"], out=tmp_path, resume=True
+        )
+
+    run(), run()
+    for change in ({"rating": 2}, {"heads": 2}):
+        with pytest.raises(hr.HyperrecError, match="changed since"):
+            run(**change)
 
 
 def test_a_baseline_refuses_plugins(board):

@@ -68,7 +68,7 @@ def study(
     with resumable(""):
         found = hr.study(data, models, seeds=seeds, metrics=metrics or [], part=part, **bench)
     show.comparison(found)
-    show.remark(f"wrote results.csv, results.md and results.tex to {out}")
+    show.remark(f"wrote results.csv, results.md, results.tex and slices.tex to {out}")
 
 
 @app.command()

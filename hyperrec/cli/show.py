@@ -63,9 +63,11 @@ def frame(rows: "pd.DataFrame") -> None:
 def comparison(found: "Comparison") -> None:
     from hyperrec.experiments.tables import plain
 
-    for header, rows, caption in found.tables(slices=True):
+    for header, rows, caption, _ in found.tables(slices=True):
         table(header, ([plain(cell) for cell in row] for row in rows))
         print(_printable(caption), end="\n\n")
+    gaps = found.results.query("slice == 'all'").dropna(subset="difference")
+    frame(gaps[["model", "metric", "difference", "difference_low", "difference_high", "p_holm"]])
 
 
 def survey(facts: Mapping[str, Any]) -> None:

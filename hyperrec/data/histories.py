@@ -131,6 +131,12 @@ class Histories:
         return cls(user, scenario, offsets, item, weight, *asked, len(data.items), rows, target_row)
 
 
+def spared(user: np.ndarray) -> np.ndarray:
+    """Marks the queries of a fixed, random half of their users."""
+    distinct, number = np.unique(user, return_inverse=True)
+    return np.random.default_rng(0).permutation(len(distinct))[number] % 2 == 1
+
+
 def indicator(row: np.ndarray, column: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
     """A matrix with 1 at each pair, however often the pair is listed."""
     matrix = sparse.csr_array((np.ones(len(row), dtype=np.float32), (row, column)), shape)

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hyperrec.data import Dataset
+from hyperrec.data import Dataset, Part
+from hyperrec.data.histories import spared
 from hyperrec.errors import HyperrecError
 from hyperrec.experiments.scores import ALL, check_metrics
 from hyperrec.experiments.statistics import estimate, holm
@@ -36,7 +37,13 @@ def ablate(
         shuffle: also give the gain over the same task with its memberships shuffled.
         options: those of `Bench`: `out`, `settings`, `tasks`, `plugins`, `split` and more.
     """
-    bench, whole, chosen = Bench(data, **options), Variant(recipe or DEFAULT), seeds_of(seeds)
+    bench, whole, chosen = (
+        Bench(data, **options),
+        Variant(recipe or DEFAULT, {"train.spare_half": True}),
+        seeds_of(seeds),
+    )
+    if len(np.unique(bench.data.user_num[bench.split.rows(Part.VALID)])) == 1:
+        raise HyperrecError("only one user has validation rows, which is too few to judge by")
     (metric,) = check_metrics(metric)
     names = [only] if isinstance(only, str) else list(dict.fromkeys(only))
     if not (names := names or [c.task.name for c in compile_tasks(bench.tasks, bench.split)[0]]):
@@ -48,7 +55,9 @@ def ablate(
 
     def values(name: str, variant: Variant) -> tuple[np.ndarray, np.ndarray]:
         slices = [s.slices[ALL] for s in scored(bench, name, variant, chosen, "valid", [metric])]
-        return np.stack([its.values[metric] for its in slices]), slices[0].user
+        # Each task brings a weight, and would seem to gain on the users that it was fitted to.
+        kept = spared(slices[0].user)
+        return np.stack([its.values[metric][kept] for its in slices]), slices[0].user[kept]
 
     full, user = values("all tasks", whole)
     table = pd.DataFrame({"task": names})

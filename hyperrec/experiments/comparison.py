@@ -18,7 +18,12 @@ from hyperrec.run.export import write_table
 from hyperrec.run.run import Run, load_run
 
 RunOrFolder: TypeAlias = Run | str | PathLike[str]
-FILES = ("results.csv", "results.md", "results.tex")
+_STARTS = {
+    ".csv": "slice,queries,model,",
+    ".md": "<!-- by hyperrec -->\n",
+    ".tex": "% by hyperrec\n",
+}
+"""How each file begins, so that no other is replaced."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,11 +66,20 @@ class Comparison:
 
     def write(self, out: str | PathLike[str]) -> list[Path]:
         """The results as CSV, and the tables as Markdown and LaTeX."""
-        csv, *texts = paths = [Path(out, name) for name in FILES]
-        write_table(self.results, csv)
-        for path, text in zip(texts, (self.markdown(True), self.latex(True)), strict=True):
+        latex = map(tables.latex, self.tables(slices=True))
+        texts = {
+            "results.md": self.markdown(True),
+            "results.tex": next(latex),
+            "slices.tex": next(latex),
+        }
+        paths = [Path(out, name) for name in ("results.csv", *texts)]
+        for path in filter(Path.exists, paths):
+            if not path.read_bytes().startswith(_STARTS[path.suffix].strip().encode()):
+                raise HyperrecError(f"{path} exists and is not a table of hyperrec's; move it")
+        write_table(self.results, paths[0])
+        for path in paths[1:]:
             with atomic(path) as partial:
-                partial.write_text(text, encoding="utf-8")
+                partial.write_text(_STARTS[path.suffix] + texts[path.name], encoding="utf-8")
         return paths
 
     def __repr__(self) -> str:
@@ -84,10 +98,16 @@ def compare(
     metrics, scores = check_metrics(metrics), {}
     for name, runs in models.items():
         many = [runs] if isinstance(runs, Run | str | PathLike) else runs
+        many = [its for run in many for its in _seeds_in(run)]
         scores[name] = [
             score(r if isinstance(r, Run) else load_run(r), part, metrics) for r in many
         ]
     return Comparison.of(scores, part)
+
+
+def _seeds_in(run: RunOrFolder) -> Sequence[RunOrFolder]:
+    """A model's folder in a study stands for all of its runs."""
+    return [run] if isinstance(run, Run) else sorted(Path(run).glob("seed-*")) or [run]
 
 
 def _require_one_protocol(models: Mapping[str, Sequence[Scores]]) -> None:
@@ -98,5 +118,7 @@ def _require_one_protocol(models: Mapping[str, Sequence[Scores]]) -> None:
         for what, expected in reference.protocol.items():
             if any(run.protocol[what] != expected for run in runs):
                 raise HyperrecError(f"cannot compare {name} with {first}: their {what} differ")
-        if len({run.identity for run in runs}) < len(runs):
+        if len({run.model for run in runs}) > 1:
+            raise HyperrecError(f"the runs of {name} differ in more than their seed")
+        if len({run.seed for run in runs}) < len(runs):
             raise HyperrecError(f"{name} has one run twice; its runs need different seeds")

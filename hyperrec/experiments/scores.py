@@ -30,8 +30,9 @@ class Slice(NamedTuple):
 class Scores(NamedTuple):
     protocol: dict[str, str]
     """What two runs must share to be compared, by the name that a message gives it."""
-    identity: str
-    """Equal for the same run named twice."""
+    model: str
+    """Equal for runs that differ in their seed alone."""
+    seed: int
     slices: dict[str, Slice]
 
 
@@ -66,7 +67,10 @@ def score(run: Run, part: str, metrics: Sequence[str]) -> Scores:
         "masking": str(masked),
         "scored rows": _digest(*asked),
     }
-    return Scores(protocol, str(run.manifest["identity"]), slices)
+    model = {
+        k: x for k, x in run.manifest["identity"].items() if k not in ("the seed", "the warm start")
+    }
+    return Scores(protocol, str(model), run.manifest["seed"], slices)
 
 
 def _slices(run: Run, histories: Histories) -> Iterator[tuple[str, sparse.csr_array]]:

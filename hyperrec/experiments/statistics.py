@@ -28,7 +28,8 @@ def estimate(scores: np.ndarray, user: np.ndarray, less: np.ndarray | None = Non
     parts = [(float(_variance_of_mean(each[None], user)[0]), int(user.max()))]
     parts += [_of_seeds(x, user) for x in (scores, less) if x is not None and len(x) > 1]
     if not (variance := sum(part for part, _ in parts)):
-        return Estimate(mean, mean, mean, float(mean == 0))
+        # All users agree, which by a sign test takes six of them to mean anything.
+        return Estimate(mean, mean, mean, 0.5 ** user.max() if mean else 1)
     freedom = variance**2 / sum(part**2 / count for part, count in parts)
     reach = special.stdtrit(freedom, (1 + CONFIDENCE) / 2) * variance**0.5
     p = 2 * special.stdtr(freedom, -abs(mean) / variance**0.5)

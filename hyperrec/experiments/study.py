@@ -60,6 +60,8 @@ def scored(
 def _named(models: Sequence[str] | Mapping[str, str | Variant]) -> dict[str, Variant]:
     if not isinstance(models, Mapping):
         texts = [models] if isinstance(models, str) else models
+        if not all(isinstance(text, str) for text in texts):
+            raise HyperrecError("give each Variant a name: models={NAME: Variant(...)}")
         pairs = [re.split(r":\s+", text, maxsplit=1) for text in texts]
         models = {pair[0]: pair[-1] for pair in pairs}
         if len(models) < len(pairs):

@@ -10,6 +10,10 @@ import pandas as pd
 from hyperrec.experiments.statistics import CONFIDENCE
 
 LEVEL = 0.05
+_SYMBOLS = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega Gamma Delta Theta Lambda Sigma Phi Omega leq geq rightarrow infty"
+)
 _LATEX = {
     **{char: "\\" + char for char in "&%$#_{}"},
     **{char: "{" + char + "}" for char in "[]*"},  # or they would be arguments of the \\ before
@@ -19,6 +23,10 @@ _LATEX = {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
+    **{
+        char: rf"\ensuremath{{\{name}}}"
+        for char, name in zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΣΦΩ≤≥→∞", _SYMBOLS.split(), strict=True)
+    },
 }
 
 
@@ -35,6 +43,7 @@ class Table(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[str | Figure]]
     caption: str
+    label: str
 
 
 def overall(results: pd.DataFrame, part: str) -> Table:
@@ -44,12 +53,13 @@ def overall(results: pd.DataFrame, part: str) -> Table:
         [model, str(seeds), *(figures[first["slice"], model, metric] for metric in metrics)]
         for model, seeds in zip(models["model"], models["seeds"], strict=True)
     ]
+    seeded = " and seeds" * bool(models["seeds"].max() > 1)
     caption = (
         f"Means over {first['queries']:,} {part} queries, with {CONFIDENCE:.0%} intervals over "
-        f"users and seeds. An arrow marks a difference from {first['model']} in a "
+        f"users{seeded}. The best is bold. An arrow marks a difference from {first['model']} in a "
         f"paired test, at {LEVEL} after Holm's correction."
     )
-    return Table(["Model", "Seeds", *map(_title, metrics)], rows, caption)
+    return Table(["Model", "Seeds", *map(_title, metrics)], rows, caption, "results")
 
 
 def by_slice(results: pd.DataFrame) -> Table:
@@ -60,7 +70,7 @@ def by_slice(results: pd.DataFrame) -> Table:
         for name, queries in zip(slices["slice"], slices["queries"], strict=True)
     ]
     caption = f"{_title(metric)} by slice. Each slice's tests are corrected apart from the others'."
-    return Table(["Slice", "Queries", *models], rows, caption)
+    return Table(["Slice", "Queries", *models], rows, caption, "slices")
 
 
 def plain(cell: str | Figure) -> str:
@@ -93,6 +103,8 @@ def latex(table: Table) -> str:
         r"\begin{table}",
         r"\centering",
         rf"\caption{{{text(table.caption)}}}",
+        rf"\label{{tab:{table.label}}}",
+        *[r"\footnotesize\setlength{\tabcolsep}{3pt}"] * (len(table.header) > 4),
         rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}",
         *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
         r"\end{tabular}",

@@ -71,7 +71,7 @@ def tune(
 
     def figure(changes: Mapping[str, Any], name: str | None = None) -> tuple[float, str]:
         scores = score(bench.train(Variant(recipe, changes), seed, name), "valid", [metric])
-        return float(scores.slices[ALL].values[metric].mean()), scores.identity
+        return float(scores.slices[ALL].values[metric].mean()), f"{scores.model} {seed}"
 
     bench.say("== trial 0: the settings as they are")
     baseline, identity = figure({}, "start")
@@ -84,7 +84,10 @@ def tune(
         trial = search.ask(ranges)
         bench.say("", f"== trial {len(done) + 1} of {trials}: {trial.params}")
         try:
-            search.tell(trial, figure(trial.params)[0])
+            same = [
+                its.value for its in done if its.params == trial.params and its.value is not None
+            ]
+            search.tell(trial, same[0] if same else figure(trial.params)[0])
         except HyperrecError as error:  # such as a rate at which training diverges
             bench.say(f"the trial failed: {error}")
             search.tell(trial, state=optuna.trial.TrialState.FAIL)

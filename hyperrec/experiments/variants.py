@@ -1,6 +1,7 @@
 """The models of an experiment, and the bench that trains each on the same data and split."""
 
 import hashlib
+import os
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,6 +15,7 @@ from hyperrec.data import Dataset, Part, make_split
 from hyperrec.errors import Changed, HyperrecError, listing
 from hyperrec.plugins import Addition, gather
 from hyperrec.recipes import DEFAULT, Recipe, make_recipe
+from hyperrec.recipes.fused import Fused
 from hyperrec.recipes.plugged import chosen_conv
 from hyperrec.run.fit import as_dataset, fit
 from hyperrec.run.run import Run
@@ -21,6 +23,7 @@ from hyperrec.settings import flatten
 from hyperrec.tasks import Interactions, Shuffled, Task, default_tasks
 
 _MARK = ".hyperrec-experiment"
+_LISTS = ("without", "shuffled", "using")
 
 
 @dataclass(frozen=True)
@@ -31,20 +34,25 @@ class Variant:
     """The names of tasks and plug-ins to leave out."""
     shuffled: Sequence[str] = ()
     """The names of tasks whose memberships go to the wrong nodes."""
+    using: Sequence[str] | None = None
+    """The names of those that `plugins` adds which it takes; by default all."""
+
+    def __post_init__(self) -> None:
+        for key in _LISTS:
+            if isinstance(names := getattr(self, key), str):
+                object.__setattr__(self, key, [] if names == "none" else names.split(","))
 
     @classmethod
     def parse(cls, text: str) -> "Variant":
-        """From `RECIPE KEY=VALUE ...`. `without` and `shuffled` take names joined by commas."""
+        """From `RECIPE KEY=VALUE ...`. The three lists take names joined by commas."""
         try:
-            recipe, *changes = [text] if Path(text).is_file() else shlex.split(text)
+            recipe, *changes = [text] if os.path.isfile(text) else shlex.split(text)  # noqa: PTH113
             settings = dict(change.split("=", 1) for change in changes)
         except ValueError:
             raise HyperrecError(
                 f"a model is written as `RECIPE KEY=VALUE ...`, not {text!r}"
             ) from None
-        lists = {
-            key: settings.pop(key).split(",") for key in ("without", "shuffled") if key in settings
-        }
+        lists = {key: settings.pop(key) for key in _LISTS if key in settings}
         return cls(recipe, settings, **lists)
 
 
@@ -75,6 +83,7 @@ class Bench:
         self.out, self.overwrite = None if out is None else Path(out), overwrite
         self.data, self.settings = as_dataset(data), flatten(settings or {})
         own, self.plugins = gather(plugins)
+        self.added = [task.name for task in own] + [plugin.name for plugin in self.plugins]
         given = default_tasks(self.data) if tasks is None else tasks
         self.tasks = [task for task in [*given, *own] if task not in Interactions.both()]
         self.split = make_split(self.data, split, split_seed)
@@ -89,20 +98,26 @@ class Bench:
         for variant in variants:
             recipe = self.recipe(variant)
             recipe.check(self.split, warm=False)
-            used |= flatten(recipe.model_dump()).keys()
+            used |= self._shared(variant).keys()
             if (variant.without or variant.shuffled) and not recipe.reads_tasks:
                 raise HyperrecError(f"the recipe {recipe.name} reads no tasks")
             known = [*tasks, *(plugin.name for plugin in self.plugins)]
-            for name in ({*variant.without} - {*known}) | ({*variant.shuffled} - {*tasks}):
+            for name in {*variant.without, *variant.shuffled} - {*known}:
                 raise HyperrecError(
                     f"there is no task or plug-in {name!r}, only {listing(known, 30)}"
                 )
+            for name in {*variant.shuffled} - {*tasks}:
+                raise HyperrecError(f"only a task can be shuffled, and {name} is a plug-in")
+            for name in {*(variant.using or ())} - {*self.added}:
+                raise HyperrecError(f"the plug-ins add no {name!r}, only {listing(self.added, 30)}")
             if recipe.reads_tasks:
                 chosen_conv(
                     recipe.model_dump()["model"]["conv"], self._additions(variant)["plugins"]
                 )
         for key in self.settings.keys() - used:
-            raise HyperrecError(f"no recipe here has the setting {key!r}")
+            raise HyperrecError(
+                f"no recipe here takes the setting {key!r} for all models; put it after one"
+            )
         if self.out:
             self._claim(self.out)
 
@@ -130,19 +145,34 @@ class Bench:
             return fit(self.data, variant.recipe, out=folder, overwrite=True, **options)
 
     def _settings(self, variant: Variant) -> dict[str, Any]:
-        known = flatten(make_recipe(variant.recipe).model_dump())
-        shared = {key: value for key, value in self.settings.items() if key in known}
-        return shared | flatten(variant.settings)
+        return self._shared(variant) | flatten(variant.settings)
+
+    def _shared(self, variant: Variant) -> dict[str, Any]:
+        """Those that the recipe has, unless they would make it another, as no text would SAID."""
+        recipe = make_recipe(variant.recipe)
+        own, usual = (flatten(its.model_dump()) for its in (type(recipe)(), Fused()))
+        defining = (
+            {k for k in own if k.startswith("model.") and own[k] != usual.get(k)}
+            if isinstance(recipe, Fused)
+            else set()
+        )
+        return {
+            key: value
+            for key, value in self.settings.items()
+            if key in own and (key not in defining or str(value) == str(own[key]))
+        }
 
     def _additions(self, variant: Variant) -> dict[str, Any]:
-        tasks = [task for task in self.tasks if task.name not in variant.without]
+        unused = () if variant.using is None else {*self.added} - {*variant.using}
+        without = {*variant.without, *unused}
+        tasks = [task for task in self.tasks if task.name not in without]
         return {
             "tasks": [Shuffled.of(t) if t.name in variant.shuffled else t for t in tasks],
             "plugins": [
                 plugin
                 for plugin in self.plugins
-                if plugin.name not in variant.without
-                and not (plugin.kind == "loss" and plugin.target in variant.without)
+                if plugin.name not in without
+                and not (plugin.kind == "loss" and plugin.target in without)
             ],
         }
 

@@ -151,6 +151,8 @@ class Hypergraph:
         """
         if min(x for x in (passes, hyperedges, members) if x is not None) < 1:
             raise HyperrecError("a block's passes, hyperedges and members are each 1 or more")
+        if (mask := torch.as_tensor(nodes)).dtype == torch.bool and len(mask) == self.num_nodes:
+            nodes = mask.nonzero()[:, 0]
         nodes = _indices(nodes, "node", self.num_nodes).to(self.device)
         inputs, kept = nodes.unique(), nodes[:0]
         for _ in range(passes):
@@ -253,7 +255,9 @@ class _Direction:
 
 def _indices(values: Numbers, name: str, size: int) -> Tensor:
     indices = values if isinstance(values, Tensor) else torch.tensor(np.asarray(values))
-    if indices.dim() != 1 or (len(indices) and indices.is_floating_point()):
+    if indices.dim() != 1 or (
+        len(indices) and (indices.is_floating_point() or indices.dtype == torch.bool)
+    ):
         raise HyperrecError(f"{name} must be a flat list of integers")
     if len(indices) and not 0 <= indices.min() <= indices.max() < size:
         raise HyperrecError(f"{name} numbers must lie between 0 and num_{name}s - 1 = {size - 1}")

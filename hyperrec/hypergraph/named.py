@@ -76,10 +76,13 @@ class Hypergraphs(Mapping[str, Hypergraph]):
             if node not in frame or "hyperedge" not in frame:
                 raise HyperrecError(f"{name} needs the columns {node!r} and 'hyperedge'")
         frames = {name: frame.dropna(subset=[node, "hyperedge"]) for name, frame in tables.items()}
-        if ids is None:
-            nodes = Vocabulary.of(*(as_text(frame[node]) for frame in frames.values()))
-        else:
-            nodes = Vocabulary(as_text(pd.Series(np.asarray(ids, dtype=object))))
+        if ids is None:  # numbers are sorted as numbers
+            ids = (
+                pd.concat([frame[node] for frame in frames.values()])
+                .drop_duplicates()
+                .sort_values()
+            )
+        nodes = Vocabulary(as_text(pd.Series(np.asarray(ids, dtype=object))))
         if nodes.ids.has_duplicates:
             raise HyperrecError(f"ids holds {nodes.ids[nodes.ids.duplicated()][0]!r} twice")
         tasks = {}

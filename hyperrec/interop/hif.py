@@ -18,7 +18,7 @@ from hyperrec.interop.records import Key, Membership
 from hyperrec.tasks.compile import MEMBER, SOURCE, TARGET
 
 _ROLES = {"tail": SOURCE, "head": TARGET, None: MEMBER}
-_DIRECTIONS = {role: direction for direction, role in _ROLES.items()}
+_SIDES: dict[int, list[str | None]] = {SOURCE: ["tail"], TARGET: ["head"], MEMBER: ["tail", "head"]}
 
 
 class _Strict(BaseModel):
@@ -57,13 +57,16 @@ def write_hif(graphs: Hypergraph | Hypergraphs, path: str | PathLike[str]) -> No
     graphs = Hypergraphs.of(graphs)
     nodes = _labels(records.node_keys(graphs))
     edges = _labels(records.hyperedge_keys(graphs))
+    members = list(records.memberships(graphs))
+    directed = any(member.role != MEMBER for member in members)
     incidences = [
         {"edge": edges[edge], "node": nodes[node], "weight": weight}
-        | ({"direction": _DIRECTIONS[role]} if role != MEMBER else {})
-        for node, edge, weight, role in records.memberships(graphs)
+        | ({"direction": side} if side else {})
+        for node, edge, weight, role in members
+        for side in (_SIDES[role] if directed else [None])
     ]
     document = {
-        "network-type": "directed" if any("direction" in i for i in incidences) else "undirected",
+        "network-type": "directed" if directed else "undirected",
         "metadata": {"hyperrec": records.node_types(graphs)},
         "nodes": [{"node": label, "attrs": _attrs(key)} for key, label in nodes.items()],
         "edges": [{"edge": label, "attrs": _attrs(key)} for key, label in edges.items()],

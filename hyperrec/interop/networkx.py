@@ -34,21 +34,21 @@ def to_networkx(graphs: Hypergraph | Hypergraphs) -> Any:
 
 def from_networkx(graph: Any) -> Hypergraphs:
     types, side = graph.graph.get("hyperrec"), dict(graph.nodes(data="bipartite"))
+    if not all(isinstance(vertex, tuple) for vertex in side):  # it has been relabelled
+        types = None
     for vertex in (vertex for vertex, its in side.items() if its not in (0, 1)):
         raise HyperrecError(f"{vertex!r} needs `bipartite`: 0 for a node, or 1 for a hyperedge")
 
     def key(vertex: Any) -> Key:
         return vertex[-2:] if types else ("hyperedge" if side[vertex] else "node", vertex)
 
-    arcs = {(a, b): weight for a, b, weight in graph.edges(data="weight", default=1)}
     members = []
-    for (a, b), weight in arcs.items():
+    for a, b, weight in graph.edges(data="weight", default=1):
         if side[a] == side[b]:
             raise HyperrecError(f"the edge from {a!r} to {b!r} joins two of one side")
-        both = not graph.is_directed() or arcs.get((b, a)) == weight
-        if not (both and graph.is_directed() and side[a]):  # its twin stands for the two
-            node, edge = (b, a) if side[a] else (a, b)
-            role = MEMBER if both else TARGET if side[a] else SOURCE
-            members.append(Membership(key(node), key(edge), weight, role))
+        node, edge, role = (b, a, TARGET) if side[a] else (a, b, SOURCE)
+        members.append(
+            Membership(key(node), key(edge), weight, role if graph.is_directed() else MEMBER)
+        )
     nodes, edges = ([key(v) for v, its in side.items() if its == n] for n in (0, 1))
     return records.from_records(types or records.PLAIN_TYPES, nodes, edges, members)

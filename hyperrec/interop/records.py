@@ -8,7 +8,8 @@ import numpy as np
 from hyperrec.errors import HyperrecError
 from hyperrec.hypergraph import Hypergraphs
 from hyperrec.hypergraph.named import Named
-from hyperrec.tasks import Memberships
+from hyperrec.interop.relations import join_directions
+from hyperrec.tasks.compile import SOURCE, TARGET
 
 Key = tuple[str, Hashable]
 """A node's type and ID, or a hyperedge's task and name."""
@@ -58,9 +59,9 @@ def from_records(
         rows[task].append((ids[kind][node], names[task][edge], weight, role))
     tasks = {}
     for task, its in rows.items():
-        columns = np.array(its).reshape(-1, 4).T
-        arrays = map(np.ndarray.astype, columns, (np.int64, np.int64, np.float32, np.int8))
-        tasks[task] = Named(types[task], list(names[task]), Memberships(*arrays))
+        table = np.array(its).reshape(-1, 4)
+        sides = (table[table[:, 3] != role, :3] for role in (TARGET, SOURCE))
+        tasks[task] = Named(types[task], list(names[task]), join_directions(*sides))
     return Hypergraphs({kind: list(its) for kind, its in ids.items()}, tasks)
 
 

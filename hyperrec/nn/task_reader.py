@@ -25,8 +25,8 @@ class TaskReader(nn.Module):
         graphs: by task, for their sizes.
         learned: the tasks whose hyperedges have learned vectors.
         dropout: the share of those vectors that a training step goes without.
-        conv: builds a convolution for each task, in place of the means of the members' features.
-            To learn, it must run on the whole graph at every step.
+        conv: builds a convolution for each task, whose result is added to the means through a
+            learned gate. To learn, it must run on the whole graph at every step.
     """
 
     def __init__(
@@ -46,6 +46,7 @@ class TaskReader(nn.Module):
         )
         self.dropout = Dropout(dropout, rows=True)
         self.convs = nn.ModuleList([conv(dim, dim) for _ in graphs] if conv else [])
+        self.conv_gates = nn.ParameterList(torch.full((dim,), 0.1) for _ in self.convs)
 
     @torch.no_grad()
     def listen(self, x: Tensor, graphs: Mapping[str, Hypergraph]) -> None:
@@ -53,33 +54,36 @@ class TaskReader(nn.Module):
         self._graphs, self._heard, x = graphs, {}, x.float()
         if self.convs:
             self._sent = x * x.shape[1] ** 0.5  # the unit variance that layers are initialised for
-            return
+            self._convolved: list[Tensor] = []
         for task in self.tasks:
             graph = graphs[task]
             heard = graph.to_nodes(graph.to_edges(x)).addcmul_(graph.echo[:, None], x, value=-1)
             self._heard[task] = working_type(heard.mul_(graph.degree[:, None].sqrt()))
 
     def forward(self, nodes: Tensor) -> Messages:
-        heard = self._convolved() if self.convs else self._heard
         vectors = {
-            task: working_type(heard[task].index_select(0, nodes)) * gate
+            task: working_type(self._heard[task].index_select(0, nodes)) * gate
             for task, gate in zip(self.tasks, working_type(self.gates), strict=True)
         }
         for task, table in zip(self.learned, self.hyperedges, strict=True):
             graph = self._graphs[task]
             own = working_type(graph.to_nodes(self.dropout(table), nodes=nodes))
             vectors[task] = vectors[task] + own * graph.degree[nodes, None].sqrt().to(own)
+        for task, added in zip(self.tasks, self._convolve(), strict=False):
+            vectors[task] = vectors[task] + working_type(added.index_select(0, nodes))
         mask = torch.stack([self._graphs[task].covered[nodes] for task in self.tasks])
         return Messages(torch.stack(list(vectors.values())), mask)
 
-    def _convolved(self) -> dict[str, Tensor]:
+    def _convolve(self) -> list[Tensor]:
         """Without a gradient, once for each `listen`."""
-        if self._heard and not torch.is_grad_enabled():
-            return self._heard
+        if not self.convs:
+            return []
+        if self._convolved and not torch.is_grad_enabled():
+            return self._convolved
         with torch.autocast(self._sent.device.type, enabled=False):
-            heard = {
-                task: conv(self._sent, self._graphs[task]) / self._sent.shape[1] ** 0.5
-                for task, conv in zip(self.tasks, self.convs, strict=True)
-            }
-        self._heard = {} if torch.is_grad_enabled() else heard
-        return heard
+            added = [
+                conv(self._sent, self._graphs[task]) * gate / len(gate) ** 0.5
+                for task, conv, gate in zip(self.tasks, self.convs, self.conv_gates, strict=True)
+            ]
+        self._convolved = [] if torch.is_grad_enabled() else added
+        return added

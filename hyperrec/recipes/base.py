@@ -32,6 +32,8 @@ class TrainSettings(Settings):
     """Epochs without a better validation figure before a stage stops."""
     metric: Annotated[str, Field(pattern=METRIC)] = "ndcg@10"
     """The validation figure that picks checkpoints."""
+    spare_half: bool = False
+    """Choose on half of the validation users, so that the others' figures are unbiased."""
 
 
 @dataclass(frozen=True)
@@ -172,6 +174,13 @@ class Recipe(Settings, ABC):
     def pretrained(self, split: Split, device: torch.device, reporter: Reporter) -> Pretrained:
         """Called before any other work, so that a missing text model stops the run at once."""
         return Pretrained()
+
+    def uses(self, plugin: Plugin) -> bool:
+        """A convolution needs TA layers, and must be the one that `model.conv` picks."""
+        model = self.model_dump()["model"]
+        return plugin.kind != "convolution" or (
+            model["fusion"] != "none" and model["conv"] in (None, plugin.name)
+        )
 
     def folds(self, split: Split, seed: int) -> Folds | None:
         return None

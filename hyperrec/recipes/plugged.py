@@ -39,7 +39,8 @@ class _PluggedConv(nn.Module):
         self.plugin, self.dim, conv = plugin, out_dim, plugin(in_dim, out_dim)
         if not isinstance(conv, nn.Module):
             raise HyperrecError(f"the convolution {plugin.name} must build a torch module")
-        self.conv = FromPyG(conv) if hasattr(conv, "propagate") else conv
+        is_pygs = any(kind.__module__.endswith(".hypergraph_conv") for kind in type(conv).__mro__)
+        self.conv = FromPyG(conv) if is_pygs else conv
 
     def forward(self, x: Tensor, graph: Hypergraph) -> Tensor:
         with self.plugin.blamed():

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from hyperrec.data import Histories
 from hyperrec.errors import HyperrecError
 from hyperrec.nn import Fusion, TALayer, alignment
+from hyperrec.plugins import Plugin
 from hyperrec.recipes.base import Model, Problem
 from hyperrec.recipes.hyperedge_prediction import HyperedgePrediction
 from hyperrec.recipes.plugged import PluggedFeatures, TaskLosses, chosen_conv
@@ -52,6 +53,9 @@ class Uprth(TableRecipe):
     reads_tasks: ClassVar[bool] = True
     model: UprthSettings = UprthSettings()
     pretrain: PretrainSettings = PretrainSettings()
+
+    def uses(self, plugin: Plugin) -> bool:
+        return super().uses(plugin) and (plugin.kind != "loss" or self.pretrain.epochs > 0)
 
     def build(self, problem: Problem) -> Model:
         return UprthModel(problem, self)

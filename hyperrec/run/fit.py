@@ -13,6 +13,7 @@ import torch
 from hyperrec import __version__
 from hyperrec.console import Reporter
 from hyperrec.data import Dataset, Histories, Part, Split, load, make_split
+from hyperrec.data.histories import spared
 from hyperrec.data.split import describe_split
 from hyperrec.data.train import tables_not_split
 from hyperrec.errors import HyperrecError, listing
@@ -98,9 +99,10 @@ def fit(
             )
             graphs = TypedHypergraph(compiled, where)
         histories, unscored = _histories(parts, source)
-        problem = Problem(
-            parts, graphs, folds, histories["valid"], where, pretrained, plugins=plugged
-        )
+        valid = histories["valid"]
+        if config.train.spare_half:
+            valid = valid.take(np.flatnonzero(~spared(valid.user)))
+        problem = Problem(parts, graphs, folds, valid, where, pretrained, plugins=plugged)
         torch.manual_seed(seed)
         model = config.build(problem).to(where)
         stages = model.stages()
@@ -125,7 +127,7 @@ def fit(
             reporter.say(f"{out} is already finished")
             return finished
         names = listing((c.task.name for c in compiled), most=50)
-        notes += [f"the {plugin.kind} {plugin.name} is plugged in" for plugin in plugged]
+        notes += record.notes_on_plugins(config, plugged)
         reporter.say(
             repr(parts.data).strip("<>"), describe_split(parts.record()), f"tasks: {names}", *notes
         )

@@ -39,6 +39,11 @@ def notes_on_scoring(
     return notes
 
 
+def notes_on_plugins(recipe: Recipe, plugins: Sequence[Plugin]) -> list[str]:
+    uses = {True: "plugged in", False: "not used with these settings"}
+    return [f"the {p.kind} {p.name} is {uses[recipe.uses(p)]}" for p in plugins]
+
+
 def check_outputs(outputs: Outputs) -> list[str]:
     """Refuse vectors that cannot be scored, and note the ones that say nothing."""
     if not isinstance(outputs, Vectors):
@@ -118,6 +123,9 @@ def identity(
     if corpus := pretrained.reviews:
         rows = hash_pandas_object(data.interactions[["rating", "review"]]).to_numpy()
         reviews = [rows, corpus.labels.cpu().numpy(), corpus.tokens.means.cpu().numpy()]
+    tables = [data.interactions, *data.nodes.values(), *data.tables.values()]
+    encodes = any(plugin.kind == "encoder" for plugin in plugins)
+    columns = [hash_pandas_object(t.astype("str")).to_numpy() for t in tables if encodes]
     ids = [np.frombuffer("\n".join(v.ids).encode(), np.uint8) for v in data.vocabularies.values()]
     scenarios = hash_pandas_object(data.interactions.filter(["user", "scenario"])).to_numpy()
     members = [array for c in compiled for array in vars(c.whole).values()]
@@ -130,6 +138,7 @@ def identity(
         "the split": f"{split.seed} {split.repeats} {digest(split.part)}",
         "the tasks": f"{[(c.task.name, c.task.pretrain) for c in compiled]} {digest(*members)}",
         "the plug-ins": str([plugin.record() for plugin in plugins]),
+        "the columns that an encoder may read": digest(*columns),
         "the items' text": digest(None if text is None else text.numpy()),
         "the reviews": digest(*reviews),
         "the backbone": digest(*(backbone[name].numpy() for name in sorted(backbone))),

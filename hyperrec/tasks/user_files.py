@@ -10,8 +10,8 @@ from typing import Any
 from hyperrec.errors import HyperrecError
 
 
-def run_file(path: Path, kinds: tuple[type, ...]) -> list[Any]:
-    """Everything of those kinds that it defines at its top level."""
+def run_file(path: Path) -> list[Any]:
+    """Everything that it defines at its top level."""
     if not path.is_file():
         raise HyperrecError(f"the file {path} does not exist")
     sys.path.append(str(path.parent))  # as for a script, modules beside it can be imported
@@ -22,12 +22,7 @@ def run_file(path: Path, kinds: tuple[type, ...]) -> list[Any]:
         raise HyperrecError(f"{path}: {describe_failure(error, str(path))}") from error
     finally:
         sys.path.remove(str(path.parent))
-    found = {id(value): value for value in names.values() if isinstance(value, kinds)}
-    if not found:
-        raise HyperrecError(
-            f'{path} defines no task and no plug-in; put @hr.task(node="item") above a function'
-        )
-    return list(found.values())
+    return list(names.values())
 
 
 def describe_failure(error: Exception, file: str | None) -> str:

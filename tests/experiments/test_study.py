@@ -76,6 +76,7 @@ def test_runs_of_other_protocols_are_refused(board):
             "catalogues",
         ),
         ([first, first], "one run twice"),
+        ([first, quick_fit(board, "itemknn", split="random", seed=1)], "more than their seed"),
     ]:
         with pytest.raises(hr.HyperrecError, match=cause):
             hr.compare({"a": first, "b": other})
@@ -91,7 +92,8 @@ def test_runs_of_other_protocols_are_refused(board):
         (["popular", "uprth dim"], {}, "is written as"),
         (["popular", "ubert"], {}, "needs a `review` column"),
         (["popular", "popular"], {}, "one name"),
-        (["popular"], {"settings": {"model.dim": 8}}, "no recipe here has"),
+        (["popular"], {"settings": {"model.dim": 8}}, "no recipe here takes"),
+        (["popular", "said"], {"settings": {"model.text": "none"}}, "needs item text"),
         (["popular"], {"metrics": ["auc"]}, "a metric is"),
         (["popular"], {"split": "none"}, "no test rows"),
     ],
@@ -103,14 +105,14 @@ def test_a_mistake_is_refused_before_any_training(board, tmp_path, models, optio
 
 
 def test_the_commands_write_tables_in_which_names_stay_text(shop_folder, cli, tmp_path):
-    name = r"[50% & _x_ | <b> \input{a} #1 ^~$"
+    name = r"[50% & _x_ | <b> \input{a} #1 ^~$ α"
     status, out, _ = cli(
         "study", shop_folder, "--out", "s", "--recipe", "popular", "--recipe", f"{name}: itemknn"
     )
     assert (status, name in out) == (0, True)
     assert list(pd.read_csv("s/results.csv")["model"].unique()) == ["popular", name]
     assert (
-        r"| \[50% \& \_x\_ \| \<b\> \\input{a} #1 ^\~\$ | 1 | **0."
+        r"| \[50% \& \_x\_ \| \<b\> \\input{a} #1 ^\~\$ α | 1 | **0."
         in (tmp_path / "s/results.md").read_text()
     )
     table = (tmp_path / "s/results.tex").read_text()
@@ -122,7 +124,9 @@ def test_the_commands_write_tables_in_which_names_stay_text(shop_folder, cli, tm
         page = r"\documentclass{article}\usepackage{booktabs}"
         page += r"\begin{document}\input{s/results}\end{document}"
         subprocess.run(["pdflatex", "-halt-on-error", page], check=True, capture_output=True)
-    (other,) = tmp_path.glob("s/runs/50*/seed-0")
+    (other,) = tmp_path.glob("s/runs/50*")
+    (tmp_path / "results.tex").write_text("my paper")
+    assert "not a table of hyperrec's" in cli("compare", other, "--out", ".")[2]
     assert cli("compare", "popular=s/runs/popular/seed-0", f"{name}={other}")[1] == out
     assert (
         "holds other files"

@@ -198,7 +198,7 @@ def test_hifs_own_files(graphs, tmp_path):
         assert back.ids == found.ids
         for task, (_, names, members) in found.tasks.items():
             assert back.tasks[task].hyperedges == names
-            np.testing.assert_equal(back.tasks[task].members.weights, members.weights)
+            assert sorted(back.tasks[task].members.weights) == sorted(members.weights)
 
 
 def test_hypergraphs_from_frames_and_from_a_run(board):
@@ -207,6 +207,7 @@ def test_hypergraphs_from_frames_and_from_a_run(board):
     )
     found = hr.Hypergraphs.from_frames({"authors": frame}, "paper", ids=[2, 5, 10])
     assert incidence(found["authors"]).tolist() == [[2, 3], [0, 0], [1, 0]]
+    assert hr.Hypergraphs.from_frames({"authors": frame}, "paper").ids["paper"] == ["2", "10"]
     with pytest.raises(hr.HyperrecError, match="has the paper 10, and ids does not"):
         hr.Hypergraphs.from_frames({"authors": frame}, "paper", ids=[2])
     saved, compiled = quick_fit(board).hypergraphs(), hr.hypergraphs(board)

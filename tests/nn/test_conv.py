@@ -119,6 +119,11 @@ def test_a_sampled_block_keeps_its_limits_and_draws_evenly():
     assert edges.tolist() == pytest.approx([200] * 7, rel=0.2)
 
 
+def test_a_mask_names_nodes_too():
+    block = random_hypergraph().block(torch.arange(12) % 5 == 4)
+    assert block.nodes[block.outputs].tolist() == [4, 9]
+
+
 def test_self_loops_add_an_identity():
     graph = random_hypergraph()
     assert torch.equal(

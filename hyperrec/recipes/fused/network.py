@@ -142,6 +142,7 @@ class Network(nn.Module):
                     layers.reader.gates,
                     *layers.layers.parameters(),
                     *layers.reader.convs.parameters(),
+                    *layers.reader.conv_gates,
                 ]
                 parts[f"{node} TA layers: {layers.tasks}"] = weights
         for own in (self.own_items, self.own_users):

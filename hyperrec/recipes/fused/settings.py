@@ -30,7 +30,7 @@ class FusedSettings(Settings):
     fusion: Fusion = "attention"
     """How the TA layers combine tasks; `none` switches them off."""
     conv: str | None = None
-    """A convolution over the item tasks, by name, in place of plain means."""
+    """A convolution over the item tasks, by name, beside the plain means."""
     layers: PositiveInt | None = None
     heads: PositiveInt = 2
     length: PositiveInt = 50

@@ -113,6 +113,7 @@ class PreciseModel(Extension):
         ]
 
     def outputs(self, histories: Mapping[str, Histories]) -> Vectors:
+        histories = {**histories, "judged": self.problem.valid}
         outputs = self.inner.outputs(histories)
         for model in self.models:
             queries = {name: model.own(its) for name, its in histories.items()}
@@ -120,7 +121,8 @@ class PreciseModel(Extension):
             if not self._serves(model, own, outputs):
                 continue
             if model.scenario == ANY_SCENARIO:
-                return own
+                outputs = own
+                break
             key, own = str(model.scenario), own.within(model.scenario)
             outputs.scenario_items[key], outputs.scenario_users[key] = (
                 own.nodes["item"],
@@ -129,14 +131,17 @@ class PreciseModel(Extension):
             outputs.shifts.pop(key, None)
             for name in histories.keys() - {"known"}:
                 outputs.users[name][histories[name].scenario == model.scenario] = own.users[name]
+        del outputs.users["judged"], outputs.fallback["judged"]
         return outputs
 
     def _serves(self, model: ScenarioModel, own: Vectors, universal: Vectors) -> bool:
         verdict: dict[str, Any] = {"serves": True}
         if len(valid := model.problem.valid):
-            users = universal.users["valid"][self.problem.valid.scenario == model.scenario]
+            users = universal.users["judged"][self.problem.valid.scenario == model.scenario]
             verdict["universal"] = self.score(replace(universal, users={"valid": users}), valid)
-            verdict["targeted"] = self.score(own, valid)
+            verdict["targeted"] = self.score(
+                replace(own, users={"valid": own.users["judged"]}), valid
+            )
             ahead = verdict["targeted"] > verdict["universal"]
             verdict["serves"] = ahead or self.settings.keep == "always"
         self.verdicts[model.name] = verdict
