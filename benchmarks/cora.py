@@ -37,7 +37,8 @@ class Classifier(nn.Module):
             "HGNN": lambda n: hr.nn.HGNNConv(DIM, DIM),
             "UniGCNII": lambda n: hr.nn.UniGCNIIConv(DIM, DIM, beta=math.log(0.5 / n + 1)),
         }.get(kind, lambda n: hr.nn.TALayer(DIM, MODELS[kind], gamma=4))
-        self.layers, self.output = nn.ModuleList(map(layers, (1, 2))), nn.Linear(DIM, classes)
+        self.layers = nn.ModuleList(map(layers, (1, 2) if kind.startswith("TA") else (1,)))
+        self.output = nn.Linear(DIM, classes)
 
     def forward(self) -> Tensor:
         # A bag of words is a hypergraph too, so the first linear layer is a sparse mean.
