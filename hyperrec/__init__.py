@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from hyperrec.run.graphs import hypergraphs as hypergraphs
     from hyperrec.run.run import Run as Run
     from hyperrec.run.run import load_run as load_run
+    from hyperrec.run.update import update as update
     from hyperrec.tasks import Task as Task
     from hyperrec.tasks import default_tasks as default_tasks
     from hyperrec.tasks import task as task
@@ -43,6 +44,7 @@ _HOMES = {
     "fit": "run.fit",
     "Run": "run.run",
     "load_run": "run.run",
+    "update": "run.update",
     "Task": "tasks",
     "default_tasks": "tasks",
     "task": "tasks",

@@ -1,7 +1,8 @@
 """Writing files so that neither a crash nor a second process spoils them."""
 
 import os
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from platformdirs import user_cache_path
 from hyperrec.errors import HyperrecError
 
 _LOCK = ".hyperrec-lock"
+_STAGING = ".hyperrec-staging"
 
 
 def cache_folder(kind: str) -> Path:
@@ -50,8 +52,42 @@ def atomic(path: Path) -> Iterator[Path]:
     partial = path.with_name(f".partial-{path.name}")
     try:
         yield partial
-        with partial.open("rb+") as written:
-            os.fsync(written.fileno())
+        _flush(partial)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def staged(folder: Path, last: str, outdated: Iterable[str] = ()) -> Iterator[Path]:
+    """Yield a folder whose files then replace `folder`'s, if the block wrote the one named `last`.
+
+    The old files stay whole until all new ones are on disk, and `last` is missing while they move.
+    """
+    (staging := folder / _STAGING).mkdir(exist_ok=True)
+    try:
+        yield staging
+    finally:
+        settle(folder, last, outdated)
+
+
+def is_staged(folder: Path, last: str) -> bool:
+    return (folder / _STAGING / last).exists()
+
+
+def settle(folder: Path, last: str, outdated: Iterable[str] = ()) -> None:
+    """Move fully staged files into place, or drop a partial set. Safe to cut short and redo."""
+    if is_staged(folder, last):
+        paths = sorted((folder / _STAGING).iterdir(), key=lambda path: path.name == last)
+        for path in paths:
+            _flush(path)
+        for name in (last, *outdated):
+            (folder / name).unlink(missing_ok=True)
+        for path in paths:
+            path.replace(folder / path.name)
+    shutil.rmtree(folder / _STAGING, ignore_errors=True)
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb+") as written:
+        os.fsync(written.fileno())

@@ -3,11 +3,13 @@
 import tomllib
 from collections.abc import Container, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from hyperrec.errors import HyperrecError, listing
+
+_T = TypeVar("_T")
 
 
 class Settings(BaseModel):
@@ -56,6 +58,16 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         nested = isinstance(value, Mapping) and value
         flat |= flatten(value, f"{prefix}{key}.") if nested else {prefix + key: value}
     return flat
+
+
+def under(prefix: str, values: Mapping[str, _T]) -> dict[str, _T]:
+    """Those whose keys start with `prefix/`, without it."""
+    start = f"{prefix}/"
+    return {key.removeprefix(start): x for key, x in values.items() if key.startswith(start)}
+
+
+def within(prefix: str, values: Mapping[str, _T]) -> dict[str, _T]:
+    return {f"{prefix}/{key}": x for key, x in values.items()}
 
 
 def merged(*trees: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,16 +5,13 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 import hyperrec as hr
 from hyperrec.errors import HyperrecError
-
-if TYPE_CHECKING:
-    from hyperrec.data import Dataset
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -71,31 +68,56 @@ def overview(
         raise typer.Exit
 
 
-def _load(
+def _reading(
     data: Data,
+    items: Annotated[
+        Path | None, Option(metavar="FILE", help="The catalogue, if DATA lacks it.")
+    ] = None,
+    users: Annotated[
+        Path | None, Option(metavar="FILE", help="The users' attributes, likewise.")
+    ] = None,
     user: UserColumn = None,
     item: ItemColumn = None,
     time: TimeColumn = None,
+    ignore: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Leave it out; repeat for more.")
+    ] = None,
     encoding: Encoding = None,
     date_format: DateFormat = None,
-) -> "Dataset":
-    return hr.load(
-        data, user=user, item=item, timestamp=time, encoding=encoding, date_format=date_format
-    )
+) -> dict[str, Any]:
+    """The arguments of `hr.load`."""
+    given: dict[str, Any] = {
+        "path": data,
+        "items": items,
+        "users": users,
+        "user": user,
+        "item": item,
+        "timestamp": time,
+    }
+    given |= {"ignore": ignore or None, "encoding": encoding, "date_format": date_format}
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def with_data(command: Callable[..., None]) -> Callable[..., None]:
-    """A command's first parameter, a data set, becomes DATA and the options that read it."""
-    path, *reading = inspect.signature(_load).parameters.values()
-    _, *own = inspect.signature(command).parameters.values()
+    """A command's parameter `data`, a data set, becomes DATA and the options that read it.
+
+    If the command has a `run`, the options that the run was trained with are the defaults.
+    """
+    path, *reading = inspect.signature(_reading).parameters.values()
+    own = [path if p.name == "data" else p for p in inspect.signature(command).parameters.values()]
 
     @functools.wraps(command, assigned=("__name__", "__doc__"))
     def run(**given: Any) -> None:
-        command(_load(**{p.name: given.pop(p.name) for p in (path, *reading)}), **given)
+        arguments = _reading(**{p.name: given.pop(p.name) for p in (path, *reading)})
+        if "run" in given:
+            from hyperrec.run.store import read_manifest
+
+            arguments = read_manifest(given["run"])["data_options"] | arguments
+        command(data=hr.load(**arguments), **given)
 
     del run.__wrapped__
-    run.__signature__ = inspect.Signature([path, *own, *reading])  # type: ignore[attr-defined]
-    run.__annotations__ = {p.name: p.annotation for p in (path, *own, *reading)}
+    run.__signature__ = inspect.Signature([*own, *reading])  # type: ignore[attr-defined]
+    run.__annotations__ = {p.name: p.annotation for p in (*own, *reading)}
     return run
 
 

@@ -1,8 +1,9 @@
 """The commands that ask a saved run."""
 
 import json
+import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -21,6 +22,9 @@ from hyperrec.errors import HyperrecError, listing
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Allow = Annotated[Path | None, Option(metavar="FILE", help="Only these IDs, one a line.")]
+Exclude = Annotated[Path | None, Option(metavar="FILE", help="Never these IDs, one a line.")]
 
 
 @app.command()
@@ -54,6 +58,11 @@ def recommend(
     k: Annotated[int, Option("-k", help="Items for each user.")] = 10,
     out: OutFile = None,
     scenario: Scenario = None,
+    history: Annotated[
+        list[str] | None, Option(metavar="ITEM", help="In place of users; repeat, oldest first.")
+    ] = None,
+    allow: Allow = None,
+    exclude: Exclude = None,
     mark_fallback: Annotated[
         bool, Option("--mark-fallback", help="Add a column that marks users with no history.")
     ] = False,
@@ -61,7 +70,11 @@ def recommend(
     """Write user,item,rank,score."""
     from hyperrec.cli import show
 
-    rows = _open(run, scenario).recommend(users or None, k, scenario)
+    opened, filters = _open(run, scenario), _filters(allow, exclude)
+    with warnings.catch_warnings(action="ignore"):
+        rows = opened.recommend(users or None, k, scenario, history=history or None, **filters)
+    if unknown := rows.attrs["unknown"]:
+        show.remark(f"skipped the unknown items {listing(unknown)}")
     fallback = rows["user"][rows["fallback"]].unique()
     _write(rows if mark_fallback else rows.drop(columns="fallback"), out)
     if len(fallback):
@@ -69,6 +82,23 @@ def recommend(
             f"{len(fallback):,} users have no history and got the popularity fallback: "
             f"{listing(fallback)}; --mark-fallback marks their rows"
         )
+
+
+@app.command()
+def similar(
+    run: RunFolder,
+    ids: Annotated[list[str] | None, Argument(metavar="[ID]...", help="All by default.")] = None,
+    k: Annotated[int, Option("-k", help="Neighbours for each.")] = 10,
+    node: Annotated[str, Option(help="The node type.")] = "item",
+    out: OutFile = None,
+    scenario: Scenario = None,
+    allow: Allow = None,
+    exclude: Exclude = None,
+) -> None:
+    """Write each node's nearest neighbours, by cosine."""
+    _write(
+        hr.load_run(run).similar(ids or None, k, node, scenario, **_filters(allow, exclude)), out
+    )
 
 
 @app.command()
@@ -137,13 +167,47 @@ def explain(
 def export(
     run: RunFolder,
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the files.")],
-    format: Annotated[str, Option(help="parquet")] = "parquet",
+    format: Annotated[str, Option(help="parquet, npy, word2vec or pgvector.")] = "parquet",
     scenario: Scenario = None,
+    hyperedges: Annotated[
+        list[str] | None, Option(metavar="TASK", help="Also its hyperedges; repeat for more.")
+    ] = None,
+    view: Annotated[
+        list[str] | None, Option(metavar="TASK", help="Also its view of the nodes, likewise.")
+    ] = None,
+    align_to: Annotated[
+        Path | None, Option(metavar="OLD", help="An export or a run to rotate onto.")
+    ] = None,
 ) -> None:
-    """Write the embeddings: a file of id and vector for each node type."""
+    """Write each node type's vectors, the seen pairs, and a manifest."""
     from hyperrec.cli import show
+    from hyperrec.run.export import read_manifest
 
-    show.remark(f"wrote {listing(_open(run, scenario).export(out, format, scenario))}")
+    paths = _open(run, scenario).export(
+        out, format, scenario, hyperedges=hyperedges or [], views=view or [], align_to=align_to
+    )
+    manifest = read_manifest(out) or {}
+    for name, facts in manifest["vectors"].items():
+        for kind in filter(facts.get, ("zero", "unplaced", "indistinguishable")):
+            show.remark(f"{name}: {facts[kind]:,} of {facts['count']:,} vectors are {kind}")
+    if aligned := manifest["aligned"]:
+        show.remark(
+            "aligned on {shared_items:,} items, to a mean cosine of {mean_cosine:.3f}".format(
+                **aligned
+            )
+        )
+    show.remark(f"wrote {listing(paths)}, with the seen pairs and a manifest")
+
+
+def _filters(allow: Path | None, exclude: Path | None) -> dict[str, Any]:
+    from hyperrec.data.readers.text import read_text
+
+    files = {"allowed": allow, "excluded": exclude}
+    return {
+        name: [line.strip() for line in read_text(file)[0].split("\n")]
+        for name, file in files.items()
+        if file
+    }
 
 
 def _open(folder: Path, scenario: str | None) -> "hr.Run":
@@ -157,7 +221,7 @@ def _open(folder: Path, scenario: str | None) -> "hr.Run":
 
 def _write(rows: "pd.DataFrame", out: Path | None) -> None:
     from hyperrec.cli import show
-    from hyperrec.run.export import write_table
+    from hyperrec.run.tables import write_table
 
     if defused := write_table(rows, out):
         show.remark(

@@ -106,6 +106,8 @@ def metrics(manifest: Mapping[str, Any], figures: Mapping[str, Any]) -> None:
             ["", *group], ([name, *(found.get(name) for found in group.values())] for name in names)
         )
     _protocol(manifest)
+    if when := manifest.get("figures_from"):
+        print(f"these figures are from {when}")
 
 
 def _protocol(facts: Mapping[str, Any]) -> None:

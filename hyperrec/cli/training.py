@@ -15,6 +15,7 @@ from hyperrec.cli.options import (
     PluginFiles,
     RecipeName,
     Resume,
+    RunFolder,
     Seed,
     SplitMethod,
     SplitSeed,
@@ -73,6 +74,7 @@ def train(
     warm_start: Annotated[
         Path | None, Option(metavar="RUN", help="Start from a run's weights.")
     ] = None,
+    refit: Annotated[bool, Option("--refit", help="Then train again on all rows.")] = False,
     device: Device = "cpu",
     resume: Resume = False,
     overwrite: Overwrite = False,
@@ -90,12 +92,29 @@ def train(
             split=split,
             split_seed=split_seed,
             warm_start=warm_start,
+            refit=refit,
             device=device,
             out=out,
             resume=resume,
             overwrite=overwrite,
         )
     show.metrics(run.manifest, run.evaluate())
+    show.remark(f"saved the run to {out}")
+
+
+@app.command()
+@with_data
+def update(
+    run: RunFolder,
+    data: "Dataset",
+    out: Annotated[Path, Option(metavar="RUN2", help="A new folder for the updated run.")],
+    plugins: PluginFiles = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Add new items, users and events without training. The old items' vectors stay."""
+    from hyperrec.cli import show
+
+    hr.update(run, data, plugins=plugins or [], out=out, overwrite=overwrite)
     show.remark(f"saved the run to {out}")
 
 

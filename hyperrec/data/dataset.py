@@ -51,6 +51,7 @@ class Dataset:
         given = {"interactions": interactions, "items": items, "users": users, **(tables or {})}
         sources = {name: as_table(name, s) for name, s in given.items() if s is not None}
         self.encodings = {s.source: s.encoding for s in sources.values() if s.encoding}
+        self._drop_ignored(sources)
         events = clean_interactions(sources.pop("interactions"), self.options, self.notes)
 
         described: dict[str, pd.DataFrame] = {}
@@ -119,6 +120,17 @@ class Dataset:
     def __repr__(self) -> str:
         counts = [f"{len(vocabulary):,} {node}s" for node, vocabulary in self.vocabularies.items()]
         return f"<Dataset: {', '.join(counts)}, {len(self.interactions):,} interactions>"
+
+    def _drop_ignored(self, sources: dict[str, Table]) -> None:
+        for name in self.options.ignore:
+            found = [
+                (t, c) for t in sources.values() for c in t.frame if squash(str(c)) == squash(name)
+            ]
+            if not found:
+                raise HyperrecError(f"no table has the column {name!r}, which is to be ignored")
+            for table, column in found:
+                table.frame = table.frame.drop(columns=column)
+                self.notes.append(f"{table.source}: left out the column {column}, as asked")
 
     def _node_type_of(self, name: str, table: Table) -> str | None:
         """`authors` describes the node type `author` if it has that column and no other ID."""

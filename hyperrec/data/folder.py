@@ -25,11 +25,20 @@ _PARTS = ("train", "valid", "test")
 _RECBOLE_ROLES = {"inter": "interactions", "item": "items", "user": "users"}
 
 
-def load(path: str | PathLike[str], **options: Any) -> Dataset:
-    """Read one interactions file or a folder of tables. Keywords override `dataset.toml`."""
+def load(
+    path: str | PathLike[str],
+    items: str | PathLike[str] | None = None,
+    users: str | PathLike[str] | None = None,
+    **options: Any,
+) -> Dataset:
+    """Read one interactions file or a folder of tables. Keywords override `dataset.toml`.
+
+    `items` and `users` name those tables' files, wherever they are.
+    """
     path = Path(path)
-    if not path.exists():
-        raise HyperrecError(f"{path} does not exist")
+    named = {role: Path(file) for role, file in (("items", items), ("users", users)) if file}
+    for missing in (file for file in (path, *named.values()) if not file.exists()):
+        raise HyperrecError(f"{missing} does not exist")
     options = {key: value for key, value in options.items() if value is not None}
     if (toml := path / "dataset.toml").is_file():
         options = read_toml(toml) | options
@@ -37,6 +46,11 @@ def load(path: str | PathLike[str], **options: Any) -> Dataset:
 
     notes: list[str] = []
     files = _files_by_role(path, notes) if path.is_dir() else {"interactions": path}
+    files = {
+        role: file
+        for role, file in files.items()
+        if role == "interactions" or not any(map(file.samefile, named.values()))
+    } | named
     node_types = ["user", "item", *(node for role in files for node in singulars(role))]
     tables: dict[str, Table] = {}
     for role, file in files.items():

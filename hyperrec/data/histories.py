@@ -81,13 +81,26 @@ class Histories:
         return indicator(self.target_query, self.target_item, (len(self), self.num_items))
 
     @classmethod
+    def of_events(
+        cls, query: np.ndarray, item: np.ndarray, weight: np.ndarray, shape: tuple[int, int]
+    ) -> "Histories":
+        """With no targets. The events are sorted by query, and `shape` counts queries and items."""
+        users, none = np.arange(shape[0]), np.empty(0, dtype=np.int64)
+        offsets, scenario = (
+            np.searchsorted(query, np.arange(shape[0] + 1)),
+            np.full(shape[0], ANY_SCENARIO),
+        )
+        return cls(
+            users, scenario, offsets, item, weight, none, none, shape[1], np.arange(len(item))
+        )
+
+    @classmethod
     def known(cls, split: Split) -> "Histories":
         """Every user with every known row: what `recommend` and `export` read."""
-        users = np.arange(len(split.data.users))
-        none = np.empty(0, dtype=np.int64)
-        rows = np.arange(len(split.part))
-        scenario = np.full(len(users), ANY_SCENARIO)
-        return cls._of(split, users, scenario, split.data.user_num, rows, none, none)
+        data = split.data
+        return cls.of_events(
+            data.user_num, data.item_num, data.weights, (len(data.users), len(data.items))
+        )
 
     @classmethod
     def held_out(cls, split: Split, part: Part, unscored: np.ndarray | None = None) -> "Histories":
@@ -109,26 +122,18 @@ class Histories:
             # A split made for each scenario apart leaves other scenarios' later events in training.
             future = (rows > first[query]) & (scenario[rows] != scenario[first][query])
             query, rows = query[~future], rows[~future]
-        return cls._of(
-            split, data.user_num[first], scenario[first], query, rows, target_query, asked
+        return cls(
+            data.user_num[first],
+            scenario[first],
+            np.searchsorted(query, np.arange(len(first) + 1)),
+            data.item_num[rows],
+            data.weights[rows],
+            target_query,
+            data.item_num[asked],
+            len(data.items),
+            rows,
+            asked,
         )
-
-    @classmethod
-    def _of(
-        cls,
-        split: Split,
-        user: np.ndarray,
-        scenario: np.ndarray,
-        query: np.ndarray,
-        rows: np.ndarray,
-        target_query: np.ndarray,
-        target_row: np.ndarray,
-    ) -> "Histories":
-        data = split.data
-        offsets = np.searchsorted(query, np.arange(len(user) + 1))
-        item, weight = data.item_num[rows], data.weights[rows]
-        asked = target_query, data.item_num[target_row]
-        return cls(user, scenario, offsets, item, weight, *asked, len(data.items), rows, target_row)
 
 
 def spared(user: np.ndarray) -> np.ndarray:

@@ -33,5 +33,7 @@ class DataOptions(Settings):
     """The decimal mark of numbers written as text."""
     repeats: bool | None = None
     """Whether users return to items, in which case seen items are not masked."""
+    ignore: tuple[str, ...] = ()
+    """Columns to leave out, in whichever table has them."""
     columns: dict[str, dict[str, Kind]] = {}  # noqa: RUF012  (pydantic copies defaults)
     """The kind of a side column, by node type and then by column."""

@@ -64,15 +64,20 @@ def describe_split(record: Mapping[str, Any]) -> str:
     return f"split {record['split']['method']}: {sizes} rows; {masking}"
 
 
-def make_split(data: Dataset, method: str | None = None, seed: int = 0) -> Split:
-    """Split by `method`; by default by the `split` column, else `last` or `random` by the order."""
+def make_split(
+    data: Dataset, method: str | None = None, seed: int = 0, repeats: bool | None = None
+) -> Split:
+    """Split by `method`; by default by the `split` column, else `last` or `random` by the order.
+
+    `repeats` stands in for the rule, unless the data's own options say.
+    """
     if seed < 0:
         raise HyperrecError(f"a seed is 0 or more, not {seed}")
     if not isinstance(method, str | None):
         raise HyperrecError(f"unknown split {method!r}; use {_USAGE}")
     if method is None:
         method = "given" if "split" in data.interactions else "last" if data.ordered else "random"
-    repeats = data.options.repeats
+    repeats = repeats if data.options.repeats is None else data.options.repeats
     if repeats is None:
         # The rule shapes the split, so it is judged on the training rows of a trial split.
         trial = _assign(data, method, seed, units(data, repeats=True))

@@ -1,6 +1,7 @@
 """The map between the user's IDs and row numbers. `id` is always text; `num` is always a row."""
 
 from collections.abc import Iterable
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -43,6 +44,21 @@ class Vocabulary:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def extended(self, ids: pd.Index) -> "Vocabulary":
+        """With those that it lacks after its own, whose numbers stay."""
+        return Vocabulary(self.ids.append(ids[self.nums(ids) < 0]))
+
+    def look_up(self, ids: object) -> tuple[np.ndarray, list[str]]:
+        """For one ID or a few, as a caller passes them: the known ones' rows, and the others."""
+        many = ids if isinstance(ids, Iterable) and not isinstance(ids, str | bytes) else [ids]
+        names = [str(_plain(name)) for name in many]
+        rows = [self._rows[name] for name in names if name in self._rows]
+        return np.array(rows, np.int64), [*dict.fromkeys(n for n in names if n not in self._rows)]
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return {name: row for row, name in enumerate(self.ids.tolist())}
 
     def nums(self, ids: pd.Series | pd.Index) -> np.ndarray:
         """The row of each ID, or -1 for an unknown one."""

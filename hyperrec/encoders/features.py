@@ -12,10 +12,11 @@ LENGTH = 5
 """Of each row, so that the features outweigh a fresh ID vector."""
 
 
-def centred(features: Tensor) -> Tensor:
-    """Unit rows, less the large component that sentence embeddings share. Zeros stay zeros."""
-    known = features.any(1, keepdim=True)
-    return F.normalize((features - features.sum(0) / known.sum().clamp(min=1)) * known)
+def centred(features: Tensor, like: Tensor | None = None) -> Tensor:
+    """Unit rows, less the large part that they, or those of `like`, share. Zeros stay zeros."""
+    like = features if like is None else like
+    centre = like.sum(0) / like.any(1).sum().clamp(min=1)
+    return F.normalize((features - centre) * features.any(1, keepdim=True))
 
 
 def whitening(x: Tensor) -> Tensor:
@@ -50,16 +51,19 @@ class FoldFeatures(Encoder):
 
 
 class FrozenFeatures(Encoder):
-    """A node whose row of `features` is all zeros has none, and gets the zero vector."""
+    """A node whose row of `features` is all zeros has none, and gets the zero vector.
 
-    def __init__(self, features: Tensor, dim: int) -> None:
+    `like` is the features that it was trained on, if those are others.
+    """
+
+    def __init__(self, features: Tensor, dim: int, like: Tensor | None = None) -> None:
         super().__init__(len(features), dim)
         self.features: Tensor
-        self.register_buffer("features", self.prepare(features) * LENGTH, persistent=False)
+        self.register_buffer("features", self.prepare(features, like) * LENGTH, persistent=False)
         self.network = self.layers(features.shape[1], dim)
 
-    def prepare(self, features: Tensor) -> Tensor:
-        return centred(features)
+    def prepare(self, features: Tensor, like: Tensor | None) -> Tensor:
+        return centred(features, like)
 
     def layers(self, width: int, dim: int) -> nn.Module:
         return small_network(width, dim)
@@ -76,9 +80,9 @@ class Adaptor(FrozenFeatures):
     Its RMSNorm is left out: on rows of one length it is a scale, which the first layer can learn.
     """
 
-    def prepare(self, features: Tensor) -> Tensor:
-        x = centred(features)
-        return F.normalize(x @ whitening(x))
+    def prepare(self, features: Tensor, like: Tensor | None) -> Tensor:
+        x = centred(features, like)
+        return F.normalize(x @ whitening(x if like is None else centred(like)))
 
     def layers(self, width: int, dim: int) -> nn.Module:
         return nn.Sequential(

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import PackedSequence
 
+from hyperrec.data import Histories
 from hyperrec.data.ranges import ranges
 from hyperrec.errors import HyperrecError
 from hyperrec.hypergraph.sparse import Pattern
@@ -19,6 +20,8 @@ from hyperrec.nn.transformer import Transformer
 
 NOTHING = -1
 """In place of an event: the state before any."""
+_AT_ONCE = 4096
+"""Events outside training: few enough for the caches."""
 
 
 class Events(NamedTuple):
@@ -35,11 +38,24 @@ class Events(NamedTuple):
         return np.where(self.lengths > 0, np.cumsum(self.lengths) - 1, NOTHING)
 
 
+def events_of(
+    histories: Histories, read: np.ndarray, preferred: np.ndarray | None = None
+) -> Events:
+    """The events that `read` marks: the `preferred` ones alone, in each history that has any."""
+    if preferred is not None:
+        has_own = np.bincount(histories.query[read & preferred], minlength=len(histories)) > 0
+        read = read & (preferred | ~has_own[histories.query])
+    lengths = np.bincount(histories.query[read], minlength=len(histories))
+    return Events(histories.item[read], histories.weight[read], lengths)
+
+
 class HistoryEncoder(nn.Module, ABC):
     length: int | None = None
     """The most events of one history. `None` for an encoder that ignores order."""
     frozen: Collection[nn.Parameter] = ()
     """The parameters that no stage may train."""
+    shuffled = False
+    """A control: each query gets another's state."""
 
     def __init__(self, dim: int, dropout: float) -> None:
         super().__init__()
@@ -48,12 +64,28 @@ class HistoryEncoder(nn.Module, ABC):
 
     def forward(self, items: Tensor, events: Events, after: np.ndarray) -> Tensor:
         """A unit vector for the state after each of the events numbered in `after`."""
+        if self.shuffled:
+            after = np.random.default_rng(len(after)).permutation(after)
         states, known = working_type(self.start), after != NOTHING
         if known.any():
             read = self.read(items, events, torch.as_tensor(after[known], device=items.device))
             states = torch.cat([states, working_type(read)])
         rows = torch.as_tensor(np.cumsum(known) * known, device=items.device)
         return F.normalize(states.index_select(0, rows), dim=1)
+
+    def states(self, items: Tensor, events: Events) -> Tensor:
+        """The state after each whole history."""
+        if self.length is None:
+            return self(items, events, events.last)
+        ends, lengths = np.cumsum(events.lengths), np.minimum(events.lengths, self.length)
+        by_length = np.argsort(lengths, kind="stable")  # so that short histories get short rows
+        cuts = np.flatnonzero(np.diff(np.cumsum(lengths[by_length]) // _AT_ONCE)) + 1
+        states = []
+        for some in np.split(by_length, cuts):
+            rows = ranges(ends[some] - lengths[some], lengths[some])
+            recent = Events(events.item[rows], events.weight[rows], lengths[some])
+            states.append(self(items, recent, recent.last))
+        return torch.cat(states)[np.argsort(by_length)]
 
     @abstractmethod
     def read(self, items: Tensor, events: Events, after: Tensor) -> Tensor: ...

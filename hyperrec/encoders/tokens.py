@@ -32,6 +32,7 @@ class TokenStates:
         ends: divides the texts into parts, which are encoded and cached apart. The first part
             alone decides the centre and the whitening.
         frozen: nothing will train `layer`, so its result is kept on disk in place of its input.
+        standard: the `centre` and `white` of other texts, to use for these.
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class TokenStates:
         reporter: Reporter | None = None,
         ends: Sequence[int] = (),
         frozen: bool = False,
+        standard: tuple[Tensor, Tensor] | None = None,
     ) -> None:
         self.device, self._reporter = torch.device(device), reporter or Reporter(verbose=False)
         with loading(model):
@@ -68,9 +70,10 @@ class TokenStates:
             self._run_layer()
         self.means = self._mean_states()
         """Each node's mean token state, as of the last `refresh`."""
-        means = self.fitted_means
-        self.centre = means.mean(0)
-        self.white = whitening(means - self.centre) * LENGTH
+        if standard is None:
+            centre = self.fitted_means.mean(0)
+            standard = centre, whitening(self.fitted_means - centre) * LENGTH
+        self.centre, self.white = standard
         self._standardise()
 
     @property

@@ -16,7 +16,7 @@ from hyperrec.experiments.statistics import estimate, holm
 from hyperrec.experiments.study import scored, seeds_of
 from hyperrec.experiments.variants import Bench, Variant
 from hyperrec.recipes import DEFAULT
-from hyperrec.run.export import write_table
+from hyperrec.run.tables import write_table
 from hyperrec.tasks import compile_tasks
 
 

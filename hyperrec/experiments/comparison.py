@@ -14,8 +14,8 @@ from hyperrec.experiments import tables
 from hyperrec.experiments.scores import ALL, DEFAULT_METRICS, Scores, check_metrics, score
 from hyperrec.experiments.statistics import estimate, holm
 from hyperrec.files import atomic
-from hyperrec.run.export import write_table
 from hyperrec.run.run import Run, load_run
+from hyperrec.run.tables import write_table
 
 RunOrFolder: TypeAlias = Run | str | PathLike[str]
 _STARTS = {

@@ -37,7 +37,9 @@ def report(run: RunOrFolder, out: str | PathLike[str]) -> Path:
         part=part,
         figures=figures,
         baselines=merged(manifest["popularity"], manifest.get("biases", {})),
-        slices=compare({"": run}, part=part).results.to_dict("records") if part else [],
+        slices=compare({"": run}, part=part).results.to_dict("records")
+        if part and "figures_from" not in manifest
+        else [],
         plots={draw.__name__: _svg(draw(run), draw.__name__) for draw in drawings},
         settings={k: x for k, x in flatten(manifest["settings"]).items() if x is not None},
     )

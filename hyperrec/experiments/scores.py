@@ -49,6 +49,7 @@ def check_metrics(metrics: Sequence[str] | str) -> list[str]:
 def score(run: Run, part: str, metrics: Sequence[str]) -> Scores:
     if part not in run.manifest["metrics"]:
         raise HyperrecError(f"the split has no {part} rows to compare on")
+    run.require_own_figures()
     histories, masked = run.contents.histories(part), run.manifest["mask_seen"]
     ks = {metric: int(metric.partition("@")[2]) for metric in metrics}
     items = ranked(run.contents.outputs(), part, histories, max(ks.values()), mask_seen=masked)

@@ -16,7 +16,7 @@ from hyperrec.experiments.variants import Bench, Variant
 from hyperrec.files import atomic
 from hyperrec.recipes import DEFAULT, Recipe
 from hyperrec.recipes.fused import Fused
-from hyperrec.run.export import write_table
+from hyperrec.run.tables import write_table
 from hyperrec.settings import flatten
 
 _SPACES = {

@@ -1,24 +1,92 @@
 """The k best items for each query, exactly, without ever holding all the scores."""
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 from torch.nn import functional as F
 
 from hyperrec.data import Histories
-from hyperrec.ranking.outputs import Outputs, Vectors
+from hyperrec.ranking.outputs import Counts, Outputs, Vectors
 
 NO_ITEM = -1
 _BLOCK = 32
 _SCORES_AT_ONCE = 2**21  # small enough to stay in the cache, and for malloc to reuse
 
-Scorer = Callable[[np.ndarray], Tensor]
-"""From some queries to their scores, as [items, queries]: block maxima are fastest that way."""
+
+class Ranker:
+    """Over the items' vectors, or a counting recipe's counts. Keep it, and they are laid out once.
+
+    Equal scores are ordered by one fixed shuffle of the catalogue, so that a tie favours no item
+    for its ID, and the lists are the same for every k and batch size.
+    """
+
+    def __init__(self, items: np.ndarray | Counts, device: torch.device | str = "cpu") -> None:
+        rows = items.prior[:, None] if isinstance(items, Counts) else items
+        self.count, self.device, self.width = len(rows), device, -(-len(rows) // _BLOCK) * _BLOCK
+        self._order = np.random.default_rng(0).permutation(self.count)
+        self._column_of = np.argsort(self._order)
+        self._rows = F.pad(self._tensor(rows[self._order]), (0, 0, 0, self.width - self.count))
+        self._votes = items.similarity[:, self._order] if isinstance(items, Counts) else None
+
+    @torch.no_grad()
+    def __call__(
+        self,
+        queries: np.ndarray | sparse.csr_array,
+        k: int,
+        seen: sparse.csr_array | None = None,
+        blocked: np.ndarray | None = None,
+        batch_size: int | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Item numbers and scores, [queries, k], best first; `NO_ITEM` where too few are left.
+
+        Args:
+            queries: their vectors or, for counts, their voters.
+            seen: each query's items to leave out.
+            blocked: marks the items to leave out for all.
+        """
+        total, k = queries.shape[0], min(k, self.count)
+        batch_size = batch_size or max(_SCORES_AT_ONCE // self.width // 32, 1) * 32
+        columns, values = np.empty((total, k), np.int64), np.empty((total, k), np.float32)
+        if seen is not None:
+            seen_row = self._tensor(np.repeat(np.arange(total), np.diff(seen.indptr)))
+            seen_column = self._tensor(self._column_of[seen.indices])
+        closed = None if blocked is None else self._tensor(self._column_of[blocked])
+        for start in range(0, total, batch_size):
+            stop = min(start + batch_size, total)
+            scores = self._scores(queries[start:stop]).T
+            scores[:, self.count :] = -torch.inf
+            if closed is not None:
+                scores.T.index_fill_(0, closed, -torch.inf)
+            if seen is not None:
+                span = slice(seen.indptr[start], seen.indptr[stop])
+                scores[seen_row[span] - start, seen_column[span]] = -torch.inf
+            best = _best_columns(scores, k)
+            columns[start:stop], values[start:stop] = (
+                best.cpu().numpy(),
+                scores.gather(1, best).cpu().numpy(),
+            )
+        items = np.where(
+            values > -np.inf, self._order[np.minimum(columns, self.count - 1)], NO_ITEM
+        )
+        return items, values
+
+    def _scores(self, queries: np.ndarray | sparse.csr_array) -> Tensor:
+        """As [items, queries]: block maxima are fastest that way."""
+        if self._votes is None:
+            return _products(self._rows, self._tensor(queries))
+        votes = (queries @ self._votes).tocoo()
+        query, item, vote = map(self._tensor, (*votes.coords, votes.data))
+        scores = self._rows.expand(-1, queries.shape[0]).clone(
+            memory_format=torch.contiguous_format
+        )
+        scores[item, query] += vote
+        return scores
+
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        return torch.as_tensor(values, device=self.device)
 
 
-@torch.no_grad()
 def top_k(
     outputs: Outputs,
     name: str,
@@ -26,76 +94,23 @@ def top_k(
     k: int,
     *,
     mask_seen: bool,
-    queries: np.ndarray | None = None,
+    queries: np.ndarray | slice = slice(None),
     device: torch.device | str = "cpu",
     batch_size: int | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Item numbers and scores, [queries, k], best first; `NO_ITEM` where too few are left.
-
-    Equal scores are ordered by one fixed shuffle of the catalogue, so that a tie favours no item
-    for its ID, and the lists are the same for every k and batch size.
-    """
-    queries = np.arange(len(histories)) if queries is None else queries
-    count = histories.num_items
-    k, width = min(k, count), -(-count // _BLOCK) * _BLOCK
-    shuffled = np.random.default_rng(0).permutation(count)
-    column_of = np.argsort(shuffled)
-    score = _scorer(outputs, name, histories, shuffled, width, device)
-
-    batch_size = batch_size or max(_SCORES_AT_ONCE // width // 32, 1) * 32
-    columns, values = np.empty((len(queries), k), np.int64), np.empty((len(queries), k), np.float32)
-    seen = histories.seen[queries]
-    seen_row = torch.as_tensor(
-        np.repeat(np.arange(len(queries)), np.diff(seen.indptr)), device=device
-    )
-    seen_column = torch.as_tensor(column_of[seen.indices], device=device)
-    for start in range(0, len(queries), batch_size):
-        stop = min(start + batch_size, len(queries))
-        scores = score(queries[start:stop]).T
-        scores[:, count:] = -torch.inf
-        if mask_seen:
-            span = slice(seen.indptr[start], seen.indptr[stop])
-            scores[seen_row[span] - start, seen_column[span]] = -torch.inf
-        best = _best_columns(scores, k)
-        columns[start:stop], values[start:stop] = (
-            best.cpu().numpy(),
-            scores.gather(1, best).cpu().numpy(),
-        )
-    items = np.where(values > -np.inf, shuffled[np.minimum(columns, count - 1)], NO_ITEM)
-    return items, values
-
-
-def _scorer(
-    outputs: Outputs,
-    name: str,
-    histories: Histories,
-    order: np.ndarray,
-    width: int,
-    device: torch.device | str,
-) -> Scorer:
+    """For some queries of the histories that the outputs have under that name."""
     if isinstance(outputs, Vectors):
-        users = outputs.users[name]
-        items = torch.as_tensor(outputs.nodes["item"][order], device=device)
-        items = F.pad(items, (0, 0, 0, width - len(order)))
-        return lambda rows: _products(items, torch.as_tensor(users[rows], device=device))
-
-    prior = F.pad(torch.as_tensor(outputs.prior[order], device=device), (0, width - len(order)))
-    similarity = outputs.similarity[:, order]
-    voters = outputs.voters(histories)
-
-    def score(rows: np.ndarray) -> Tensor:
-        votes = (voters[rows] @ similarity).tocoo()
-        query, item, vote = (torch.as_tensor(a, device=device) for a in (*votes.coords, votes.data))
-        scores = prior[:, None].expand(-1, len(rows)).clone(memory_format=torch.contiguous_format)
-        scores[item, query] += vote
-        return scores
-
-    return score
+        ranker, asked = Ranker(outputs.nodes["item"], device), outputs.users[name]
+    else:
+        ranker, asked = Ranker(outputs, device), outputs.voters(histories)
+    return ranker(
+        asked[queries], k, histories.seen[queries] if mask_seen else None, None, batch_size
+    )
 
 
 def _products(items: Tensor, users: Tensor) -> Tensor:
     """`items @ users.T`."""
-    if not items.is_cpu:
+    if not items.is_cpu or len(users) == 1:
         return items @ users.T
     # As a 1×1 convolution it runs in oneDNN, where a matrix product would go to MKL, which is
     # three times slower on AMD processors.

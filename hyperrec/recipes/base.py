@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Protocol, Self
 
 import numpy as np
@@ -20,6 +20,7 @@ from hyperrec.ranking.metrics import METRIC
 from hyperrec.ranking.outputs import Outputs, Vectors
 from hyperrec.recipes.backbone import Backbone
 from hyperrec.recipes.said import Semantics
+from hyperrec.recipes.snapshot import LinearSnapshot, Snapshot
 from hyperrec.recipes.ubert.corpus import Corpus
 from hyperrec.settings import Settings
 from hyperrec.training import Stage
@@ -69,6 +70,10 @@ class Problem:
     pretrained: Pretrained = Pretrained()
     features: EventFeatures | None = None
     plugins: Sequence[Plugin] = ()
+    earlier: Mapping[str, Any] = field(default_factory=dict)
+    """What an earlier run of this recipe chose on validation, for when there is none."""
+    novelty: float = 1
+    """The share of the training rows that a warm start of the same model has not trained on."""
 
 
 class Model(nn.Module, ABC):
@@ -85,6 +90,10 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def outputs(self, histories: Mapping[str, Histories]) -> Outputs:
         """Items from the training rows, and users from each of `histories`, with frozen weights."""
+
+    def snapshots(self) -> dict[str, Snapshot]:
+        """As of the last `outputs`: one for `EVERYWHERE`, and any by the number of a scenario."""
+        return {}
 
     def rating_errors(self, histories: Histories) -> dict[str, Any]:
         """If it predicts ratings, the figures of the `model` and of plain `biases`."""
@@ -142,6 +151,9 @@ class Extension(Model):
     def outputs(self, histories: Mapping[str, Histories]) -> Outputs:
         return self.inner.outputs(histories)
 
+    def snapshots(self) -> dict[str, Snapshot]:
+        return self.inner.snapshots()
+
     def kept(self, histories: Mapping[str, Histories]) -> dict[str, np.ndarray]:
         return self.inner.kept(histories)
 
@@ -184,6 +196,14 @@ class Recipe(Settings, ABC):
 
     def folds(self, split: Split, seed: int) -> Folds | None:
         return None
+
+    def settled(self, manifest: Mapping[str, Any]) -> Self:
+        """With what validation decided in that run, for a training that has none."""
+        return self
+
+    def restore(self, arrays: Mapping[str, np.ndarray], chosen: Mapping[str, Any]) -> Snapshot:
+        """One of its model's snapshots."""
+        return LinearSnapshot(Snapshot.tensors_of(arrays))
 
     @abstractmethod
     def build(self, problem: Problem) -> Model: ...

@@ -1,17 +1,21 @@
 """LightGCN (He et al., SIGIR 2020)."""
 
-from collections.abc import Callable
 from functools import cache
 from typing import ClassVar
 
 from pydantic import PositiveInt
 from torch import Tensor
 
-from hyperrec.data import Histories
 from hyperrec.hypergraph import Hypergraph
 from hyperrec.hypergraph.sparse import Pattern, SparseMatrix
 from hyperrec.recipes.base import Model, Problem
-from hyperrec.recipes.table_model import BprSettings, TableModel, TableRecipe, TableSettings
+from hyperrec.recipes.table_model import (
+    BprSettings,
+    FrozenTables,
+    TableModel,
+    TableRecipe,
+    TableSettings,
+)
 from hyperrec.training import Stage
 
 
@@ -44,21 +48,23 @@ class LightGcnModel(TableModel):
         users, items = self._layers(fold)
         return self._mean(users), self._mean(items)
 
-    def freeze(self) -> tuple[dict[str, Tensor], Callable[[Histories], Tensor]]:
+    def freeze(self) -> FrozenTables:
         users, items = self._layers(None)
         graph = self.graphs.interactions("user")
         # A user with no training row has an untrained row in the table.
-        own, passed = users[0] * graph.covered[:, None], sum(items[1:-1], items[0])
-
-        def read(queries: Histories) -> Tensor:
-            history = _normalised(self.history_graph(queries), graph)
-            return self._mean([own[self.tensor(queries.user)], history @ passed])
-
-        return {"user": self._mean(users), "item": self._mean(items)}, read
+        own, table = (
+            users[0] * graph.covered[:, None],
+            sum(items[1:-1], items[0]) * _item_scale(graph)[:, None],
+        )
+        nodes = {"user": self._mean(users), "item": self._mean(items)}
+        return FrozenTables(nodes, self._mean([table]), 0.5, self._mean([own]))
 
     def _adjacency(self, fold: int | None) -> SparseMatrix:
+        """Users by items, over the roots of both degrees."""
         graph = self.graphs.interactions("user", fold)
-        return _normalised(graph, training=graph)
+        scale = graph.node_weight[graph.node].rsqrt() * _item_scale(graph)[graph.hyperedge]
+        pattern = Pattern(graph.node, graph.hyperedge, (graph.num_nodes, graph.num_hyperedges))
+        return pattern.matrix(graph.weight * scale)
 
     def _layers(self, fold: int | None) -> tuple[list[Tensor], list[Tensor]]:
         adjacency = self.adjacency(fold)
@@ -72,10 +78,6 @@ class LightGcnModel(TableModel):
         return sum(layers[1:], layers[0]) / (self.layers + 1)
 
 
-def _normalised(graph: Hypergraph, training: Hypergraph) -> SparseMatrix:
-    """Users by items, over the roots of both degrees. Items keep their degrees from `training`."""
-    pattern = Pattern(graph.node, graph.hyperedge, (graph.num_nodes, graph.num_hyperedges))
-    of_user = pattern.row_sums(graph.weight)
-    of_item = training.hyperedge.bincount(training.weight, training.num_hyperedges)
-    degrees = of_user[graph.node] * of_item[graph.hyperedge]
-    return pattern.matrix((graph.weight * degrees.rsqrt()).where(degrees > 0, 0))
+def _item_scale(graph: Hypergraph) -> Tensor:
+    degree = graph.hyperedge.bincount(graph.weight, graph.num_hyperedges)
+    return degree.rsqrt().where(degree > 0, 0)

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -12,18 +12,17 @@ from torch.optim import Adam, Optimizer
 
 from hyperrec.data import Folds, Histories, Part, Split
 from hyperrec.encoders import IdTable
-from hyperrec.hypergraph import Hypergraph
 from hyperrec.nn import bpr
 from hyperrec.ranking.outputs import Vectors
 from hyperrec.recipes.base import Model, Problem, Recipe, TrainSettings
 from hyperrec.recipes.counting import popularity
 from hyperrec.recipes.placing import place, popular_user
+from hyperrec.recipes.snapshot import EVERYWHERE, LinearSnapshot, Snapshot
 from hyperrec.settings import Settings
 from hyperrec.training import NegativeSampler, Stage
 
 MAX_EPOCHS = 200
-BLIND_EPOCHS = 20
-"""The length of a stage when there are no validation rows to stop it."""
+_BLIND_EPOCHS = 20
 
 
 def _several(value: object) -> object:
@@ -48,6 +47,8 @@ class BprSettings(TrainSettings):
     """Interactions a step. By default a quarter of them, since every step reads the whole graph."""
     folds: Annotated[int, Field(ge=1, le=32)] = 1
     """With 2 or more, a step's graph omits the fold of rows that it predicts."""
+    blind_epochs: PositiveInt | None = None
+    """BPR's length when there are no validation rows to stop it; by default `epochs`, or 20."""
 
 
 class TableSettings(Settings):
@@ -65,6 +66,15 @@ class TableRecipe(Recipe):
         count = self.train.folds
         return Folds(split, count, ordered=False, seed=seed) if count > 1 else None
 
+    def settled(self, manifest: Mapping[str, Any]) -> Self:
+        """The best penalty, for as many epochs as it took."""
+        if not (judged := [r for r in manifest["log"] if r["validation"] is not None]):
+            return self
+        best, stages = max(judged, key=lambda r: r["validation"]), [r["stage"] for r in judged]
+        l2 = self.train.l2[list(dict.fromkeys(stages)).index(best["stage"])]
+        choice = {"l2": (l2,), "blind_epochs": best["epoch"]}
+        return self.model_copy(update={"train": self.train.model_copy(update=choice)})
+
 
 class Pairs(NamedTuple):
     """A batch of interactions, all from one fold."""
@@ -72,6 +82,15 @@ class Pairs(NamedTuple):
     user: np.ndarray
     item: np.ndarray
     fold: int | None
+
+
+class FrozenTables(NamedTuple):
+    """From the training rows. A user is Σ w · `table`[item] / (Σ w)^`power`, plus any `own` row."""
+
+    nodes: dict[str, Tensor]
+    table: Tensor
+    power: float
+    own: Tensor | None = None
 
 
 class TableModel(Model):
@@ -94,23 +113,27 @@ class TableModel(Model):
         """The scored vectors of all users and all items."""
 
     @abstractmethod
-    def freeze(self) -> tuple[dict[str, Tensor], Callable[[Histories], Tensor]]:
-        """Vectors from the training rows by node type, and a function that reads histories."""
+    def freeze(self) -> FrozenTables: ...
 
     @torch.no_grad()
     def outputs(self, histories: Mapping[str, Histories]) -> Vectors:
-        nodes, read = self.freeze()
-        unplaced = {}
+        nodes, table, power, own = self.freeze()
+        unplaced, data = {}, self.problem.split.data
         for node in nodes:
             nodes[node], unplaced[node] = self.placed(node, nodes[node])
-        by_tasks = nodes.pop("user") + self.offset
+        by_tasks, self._items = nodes.pop("user") + self.offset, nodes["item"]
         if unplaced["user"].any():
-            events = self.tensor(popularity(self.problem.split).prior)
-            by_tasks[unplaced["user"]] = popular_user(nodes["item"], events)
+            by_tasks[unplaced["user"]] = self._popular()
+        facts = {"power": [power], "weighted": ["weight" in data.interactions]}
+        tensors = {"table": table, "offset": torch.zeros_like(table[0]) + self.offset}
+        self._snapshot = LinearSnapshot(
+            tensors | {name: torch.tensor(x) for name, x in facts.items()}
+        )
 
         users, fallback = {}, {}
         for name, queries in histories.items():
-            vectors, user = read(queries), self.tensor(queries.user)
+            vectors, user = self._snapshot.sums(queries), self.tensor(queries.user)
+            vectors = vectors if own is None else vectors + own[user]
             blank = ~vectors.any(1)  # no history, or none that the model can read
             users[name] = vectors + self.offset
             users[name][blank] = by_tasks[user[blank]]
@@ -118,23 +141,21 @@ class TableModel(Model):
         del unplaced["user"]
         return self.vectors(nodes, unplaced, users, fallback)
 
+    def snapshots(self) -> dict[str, Snapshot]:
+        return {EVERYWHERE: LinearSnapshot(self._snapshot.tensors | {"popular": self._popular()})}
+
+    def _popular(self) -> Tensor:
+        return popular_user(self._items, self.tensor(popularity(self.problem.split).prior))
+
     def placed(self, node: str, vectors: Tensor) -> tuple[Tensor, Tensor]:
         graphs = list(self.graphs.over(node).values())
         trained_on = [self.graphs.interactions(node)] if node in ("user", "item") else graphs
         return place(vectors, torch.stack([g.covered for g in trained_on]).any(0), graphs)
 
-    def history_graph(self, queries: Histories) -> Hypergraph:
-        """Queries as nodes and items as hyperedges, weighted like the training interactions."""
-        shape = len(queries), queries.num_items
-        pairs, inverse = np.unique(queries.item * len(queries) + queries.query, return_inverse=True)
-        item, query = np.divmod(pairs, max(len(queries), 1))
-        weighted = "weight" in self.problem.split.data.interactions
-        weight = np.bincount(inverse, queries.weight) if weighted else None
-        return Hypergraph(self.tensor(query), item, *shape, weight)
-
     def bpr_stages(self, name: str) -> list[Stage]:
         """A rival stage for each penalty."""
         settings, validated = self.settings, len(self.problem.valid) > 0
+        blind = settings.blind_epochs or settings.epochs or _BLIND_EPOCHS
         penalties = settings.l2 if validated else settings.l2[:1]
         return [
             Stage(
@@ -142,7 +163,7 @@ class TableModel(Model):
                 self.batches,
                 self.bpr_loss,
                 self.adam(settings.lr / (1 + 3 * l2**0.5), l2),
-                settings.epochs or (MAX_EPOCHS if validated else BLIND_EPOCHS),
+                (settings.epochs or MAX_EPOCHS) if validated else blind,
                 self.validate if validated else None,
                 self.metric,
                 settings.patience,

@@ -1,6 +1,6 @@
 """UPRTH: Unified Pretraining for Recommendation via Task Hypergraphs (WSDM 2024)."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cache
 from typing import Annotated, ClassVar
 
@@ -9,14 +9,13 @@ import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from hyperrec.data import Histories
 from hyperrec.errors import HyperrecError
 from hyperrec.nn import Fusion, TALayer, alignment
 from hyperrec.plugins import Plugin
 from hyperrec.recipes.base import Model, Problem
 from hyperrec.recipes.hyperedge_prediction import HyperedgePrediction
 from hyperrec.recipes.plugged import PluggedFeatures, TaskLosses, chosen_conv
-from hyperrec.recipes.table_model import Pairs, TableModel, TableRecipe, TableSettings
+from hyperrec.recipes.table_model import FrozenTables, Pairs, TableModel, TableRecipe, TableSettings
 from hyperrec.settings import Settings
 from hyperrec.training import Stage
 
@@ -136,12 +135,12 @@ class UprthModel(TableModel):
         x, _ = self._stack(fold)
         return x["user"], x["item"]
 
-    def freeze(self) -> tuple[dict[str, Tensor], Callable[[Histories], Tensor]]:
+    def freeze(self) -> FrozenTables:
         x, q = self._stack(None)
         # A history may hold an item that had no users in training.
         of_item, _ = self.placed("item", q["user"])
         others = {node: table() for node, table in self.id_tables().items()}
-        return others | x, lambda queries: self.history_graph(queries).to_nodes(of_item)
+        return FrozenTables(others | x, of_item, power=1)
 
     def _features(self, node: str, fold: int | None) -> Tensor:
         x = self.id_tables()[node]()

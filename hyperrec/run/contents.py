@@ -1,5 +1,6 @@
 """What a run holds: a JSON manifest, groups of arrays, and tables. This is the saved format."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
@@ -7,18 +8,20 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from hyperrec.data import Histories, Part, Split
+from hyperrec.data import Histories, Part, Split, Vocabulary
 from hyperrec.data.names import INTERACTION_COLUMNS
 from hyperrec.ranking.outputs import Counts, Outputs, Vectors
+from hyperrec.settings import under, within
 from hyperrec.tasks import CompiledTask, Memberships
 
 if TYPE_CHECKING:
     from hyperrec.recipes import Model
+    from hyperrec.recipes.snapshot import Snapshot
 
 FORMAT = 3
 ARRAYS = ("weights", "outputs", "histories", "hypergraphs")
 TABLES = ("nodes", "hyperedges", "events", "trained")
-_EVENT_COLUMNS = [c for c in INTERACTION_COLUMNS if c not in ("review", "label", "split")]
+EVENT_COLUMNS = [c for c in INTERACTION_COLUMNS if c not in ("review", "label", "split")]
 MANIFEST = "run.json"
 FILES = (MANIFEST, *(f"{n}.safetensors" for n in ARRAYS), *(f"{n}.parquet" for n in TABLES))
 _CSR_PARTS = ("data", "indices", "indptr")
@@ -57,11 +60,7 @@ class Contents:
         return Vectors(*(self.output_group(group.name) for group in fields(Vectors)))
 
     def output_group(self, group: str) -> dict[str, np.ndarray]:
-        return {
-            key.partition("/")[2]: array
-            for key, array in self.arrays["outputs"].items()
-            if key.startswith(f"{group}/")
-        }
+        return under(group, self.arrays["outputs"])
 
 
 def collect(
@@ -85,35 +84,56 @@ def collect(
     }
     arrays = {
         "weights": weights,
-        "outputs": _output_arrays(outputs) | model.kept(histories),
-        "histories": {
-            f"{name}/{f}": getattr(h, f) for name, h in histories.items() for f in _HISTORY_FIELDS
-        },
-        "hypergraphs": {
-            f"{c.task.name}/{name}": array.astype(np.int32) if array.dtype == np.int64 else array
-            for c in compiled
-            for name, array in vars(c.whole).items()
-            if array is not None
-        },
+        "outputs": output_arrays(outputs)
+        | model.kept(histories)
+        | snapshot_arrays(model.snapshots()),
+        "histories": history_arrays(histories),
+        "hypergraphs": graph_arrays(compiled),
     }
-    events = data.interactions.filter(_EVENT_COLUMNS)
+    events = data.interactions.filter(EVENT_COLUMNS)
     part = pd.Categorical.from_codes(split.part, [part.name.lower() for part in Part])
     tables = {
-        "nodes": _stacked("type", "id", {node: v.ids for node, v in data.vocabularies.items()}),
-        "hyperedges": _stacked("task", "name", {c.task.name: c.hyperedges.ids for c in compiled}),
+        **name_tables(data.vocabularies, compiled),
         "events": events.assign(part=part),
         "trained": trained.reset_index(drop=True),
     }
     return Contents(layout | manifest, arrays, tables)
 
 
-def _output_arrays(outputs: Outputs) -> dict[str, np.ndarray]:
+def output_arrays(outputs: Outputs) -> dict[str, np.ndarray]:
     if isinstance(outputs, Counts):
         parts = {f"similarity/{n}": getattr(outputs.similarity, n) for n in _CSR_PARTS}
         decay = {} if outputs.decay is None else {"decay": np.array([outputs.decay])}
         return {"prior": outputs.prior, **parts, **decay}
     return {
         f"{g}/{key}": array for g, group in vars(outputs).items() for key, array in group.items()
+    }
+
+
+def snapshot_arrays(snapshots: Mapping[str, "Snapshot"]) -> dict[str, np.ndarray]:
+    groups = (within(f"snapshots/{key}", its.arrays()) for key, its in snapshots.items())
+    return {name: array for group in groups for name, array in group.items()}
+
+
+def history_arrays(histories: Mapping[str, Histories]) -> dict[str, np.ndarray]:
+    return {f"{name}/{f}": getattr(h, f) for name, h in histories.items() for f in _HISTORY_FIELDS}
+
+
+def graph_arrays(compiled: list[CompiledTask]) -> dict[str, np.ndarray]:
+    return {
+        f"{c.task.name}/{name}": array.astype(np.int32) if array.dtype == np.int64 else array
+        for c in compiled
+        for name, array in vars(c.whole).items()
+        if array is not None
+    }
+
+
+def name_tables(
+    nodes: Mapping[str, Vocabulary], compiled: list[CompiledTask]
+) -> dict[str, pd.DataFrame]:
+    return {
+        "nodes": _stacked("type", "id", {node: v.ids for node, v in nodes.items()}),
+        "hyperedges": _stacked("task", "name", {c.task.name: c.hyperedges.ids for c in compiled}),
     }
 
 

@@ -15,6 +15,7 @@ def decode(
     arrays: dict[str, np.ndarray], items: pd.Series, attributes: list[str], model: str
 ) -> pd.DataFrame:
     """`items` has their numbers, indexed by ID."""
+    items = items[items < len(arrays["text"])]  # those that an update added have no vectors
     rows = arrays["text"][items]
     item, attribute = np.nonzero(rows != NO_TEXT)
     texts, writer = (

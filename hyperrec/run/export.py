@@ -1,85 +1,131 @@
-"""Vectors and recommendations as files for other programs."""
+"""A folder of vectors for other programs. With its manifest, written last, it is whole."""
 
-import sys
+import hashlib
+import json
+from collections.abc import Mapping
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from hyperrec.errors import HyperrecError
-from hyperrec.files import atomic
-from hyperrec.run.store import is_part_of_a_run
+from hyperrec import __version__
+from hyperrec.data import Vocabulary
+from hyperrec.errors import HyperrecError, listing
+from hyperrec.files import atomic, settle, sole_writer, staged
+from hyperrec.run.formats import FORMATS
 
-# What a spreadsheet would run. A plain `-a9x` or `@ann` is harmless, and stays as it is.
-_FORMULA = r"(?s)^(?:=|[+\-@].*[(|!])"
-_ROWS_AT_ONCE = 2**20
-
-
-def write_vectors(ids: pd.Index, vectors: np.ndarray, folder: Path, node: str, format: str) -> Path:
-    if format != "parquet":
-        raise HyperrecError(f"unknown export format {format!r}; use parquet")
-    if (path := folder / f"{node}.parquet").exists() and not _is_export(path):
-        raise HyperrecError(f"{path} exists and is not an earlier export; choose another folder")
-    rows = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
-    table = pa.table({"id": pa.array(ids).cast(pa.string()), "vector": rows})
-    with atomic(path) as partial:
-        # Floats barely shrink, so nothing is spent on trying.
-        pq.write_table(table, partial, use_dictionary=False, compression="none")
-    return path
+MANIFEST = "manifest.json"
+_FORMAT = 1
 
 
-def _is_export(path: Path) -> bool:
+class Embeddings(NamedTuple):
+    ids: pd.Index
+    vectors: np.ndarray
+    unplaced: int = 0
+    """How many are only the average, or the fallback."""
+
+
+def write_export(
+    folder: Path,
+    format: str,
+    sets: Mapping[str, Embeddings],
+    seen: pd.DataFrame,
+    facts: dict[str, Any],
+) -> list[Path]:
+    """Returns the file of each set's vectors. Only the files of an earlier export are replaced."""
+    if format not in FORMATS:
+        raise HyperrecError(f"an export's format is one of {listing(FORMATS)}, not {format!r}")
+    form = FORMATS[format]
+    files = {name: [name + ending for ending in form.endings] for name in sets}
+    space = hashlib.sha256(b"".join(sets[node].vectors.tobytes() for node in ("user", "item")))
+    manifest: dict[str, Any] = {
+        "hyperrec": __version__,
+        "format_version": _FORMAT,
+        "format": format,
+        "dimension": sets["item"].vectors.shape[1],
+        "metric": "dot",
+        **facts,
+        "space": space.hexdigest()[:16],
+        "vectors": {
+            name: {"files": files[name], **_census(name, its)} for name, its in sets.items()
+        },
+        "seen": form.seen,
+    }
+    ours = {form.seen, *(file for its in files.values() for file in its)}
+    with sole_writer(folder):
+        settle(folder, MANIFEST)
+        earlier = read_manifest(folder)
+        replaced = {MANIFEST, *earlier["files"]} if earlier else set()
+        for name in sorted({MANIFEST, *ours} - replaced):
+            if (path := folder / name).exists() and not _holds_vectors(path):
+                raise HyperrecError(
+                    f"{path} exists and is not an earlier export; choose another folder"
+                )
+        # Other formats of the same vectors stay. Those of other vectors would be taken for these.
+        same = earlier and earlier["space"] == manifest["space"]
+        manifest["files"] = sorted(ours | (replaced - {MANIFEST} if same else set()))
+        with staged(folder, MANIFEST, outdated=replaced - set(manifest["files"])) as staging:
+            for name, (ids, vectors, _) in sets.items():
+                form.write(ids, vectors, *(staging / file for file in files[name]))
+            form.write_seen(seen, staging / form.seen)
+            with atomic(staging / MANIFEST) as path:
+                path.write_text(json.dumps(manifest, indent=1))
+    return [folder / its[0] for its in files.values()]
+
+
+def read_manifest(folder: Path) -> dict[str, Any] | None:
+    """`None` if there is none, or if it is another program's."""
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        plain = all(Path(name).name == name for name in manifest["files"])
+        return manifest if plain and {"hyperrec", "space", "vectors"} <= manifest.keys() else None
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def read_items(folder: Path) -> Embeddings:
+    format = (read_manifest(folder) or {"format": "parquet"})["format"]
+    paths = [folder / f"item{ending}" for ending in FORMATS[format].endings]
+    try:
+        ids, vectors = FORMATS[format].read(*paths)
+    except (OSError, ValueError, KeyError, pa.ArrowException) as error:
+        raise HyperrecError(f"{folder} is neither a run nor a whole export: {error}") from None
+    return Embeddings(pd.Index(ids, dtype="str"), vectors)
+
+
+def rotation(new: Embeddings, old: Embeddings) -> tuple[np.ndarray, dict[str, Any]]:
+    """The orthogonal matrix that brings the shared items closest to their old vectors."""
+    if (widths := (new.vectors.shape[1], old.vectors.shape[1]))[0] != widths[1]:
+        raise HyperrecError("cannot align vectors of width {} to those of {}".format(*widths))
+    rows = Vocabulary(old.ids).nums(new.ids)
+    x, y = new.vectors[rows >= 0].astype(float), old.vectors[rows[rows >= 0]].astype(float)
+    if not len(x):
+        raise HyperrecError("cannot align to vectors that share no item with these")
+    left, _, right = np.linalg.svd(x.T @ y)
+    turn, lengths = left @ right, np.linalg.norm(x, axis=1) * np.linalg.norm(y, axis=1)
+    cosines = ((x @ turn) * y).sum(1) / lengths.clip(1e-12)
+    return turn, {"shared_items": len(x), "mean_cosine": float(cosines.mean())}
+
+
+def _census(name: str, embeddings: Embeddings) -> dict[str, int]:
+    vectors = np.ascontiguousarray(embeddings.vectors)
+    if not np.isfinite(vectors).all():
+        raise HyperrecError(f"some vectors of {name} are not finite; the run is damaged")
+    rows = pd.Series([hashlib.sha1(row).digest() for row in vectors])
+    return {
+        "count": len(vectors),
+        "zero": int((~vectors.any(1)).sum()),
+        "unplaced": embeddings.unplaced,
+        "indistinguishable": int(rows.duplicated(keep=False).sum()),
+    }
+
+
+def _holds_vectors(path: Path) -> bool:
+    """A file of `id` and `vector` alone is an export, with a manifest or without."""
     try:
         return pq.read_schema(path).names == ["id", "vector"]
-    except pa.ArrowException:
+    except (pa.ArrowException, OSError):
         return False
-
-
-def write_table(frame: pd.DataFrame, path: Path | None) -> int:
-    """Write Parquet if the name says so, else CSV, by default to stdout.
-
-    Returns how many CSV cells got an apostrophe, so that no spreadsheet runs them.
-    """
-    if path is None:
-        return _write_csv(frame, sys.stdout.buffer)
-    if path.is_dir():
-        raise HyperrecError(f"{path} is a folder; name a file")
-    if is_part_of_a_run(path):
-        raise HyperrecError(f"{path} is part of a saved run; choose another name")
-    if path.suffix.lower() in (".gz", ".zip", ".tsv", ".json", ".jsonl", ".xlsx"):
-        raise HyperrecError(f"cannot write {path.name}; name a .csv or a .parquet file")
-    with atomic(path) as partial:
-        if path.suffix.lower() == ".parquet":
-            frame.to_parquet(partial, index=False)
-            return 0
-        with partial.open("wb") as file:
-            return _write_csv(frame, file)
-
-
-def _write_csv(frame: pd.DataFrame, file: BinaryIO) -> int:
-    # Arrow's own CSV writer quotes all text or none, and pandas' is several times slower.
-    file.write(",".join(frame.columns).encode() + b"\n")
-    defused = 0
-    for start in range(0, len(frame), _ROWS_AT_ONCE):
-        columns = [_cells(cells) for _, cells in frame[start : start + _ROWS_AT_ONCE].items()]
-        defused += sum(count for _, count in columns)
-        lines = pc.binary_join_element_wise(*(cells for cells, _ in columns), ",")
-        file.write("\n".join(lines.to_pylist()).encode() + b"\n")
-    return defused
-
-
-def _cells(column: pd.Series) -> tuple[pa.Array, int]:
-    if not pd.api.types.is_string_dtype(column):
-        return pa.array(column).cast(pa.string()).fill_null(""), 0
-    codes, distinct = pd.factorize(column.fillna(""))
-    text = pd.Series(distinct)
-    runs = text.str.contains(_FORMULA)
-    text = text.mask(runs, "'" + text)
-    text = text.mask(
-        text.str.contains(r'[,"\r\n]|^\s|\s$'), '"' + text.str.replace('"', '""') + '"'
-    )
-    return pa.array(text).cast(pa.string()).take(codes), int(runs.to_numpy()[codes].sum())

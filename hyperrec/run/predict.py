@@ -44,6 +44,11 @@ def rating_function(arrays: dict[str, np.ndarray], settings: dict[str, Any]) -> 
         users, items = (
             np.append(np.diff(side.offsets), 0) for side in (evidence.users, evidence.items)
         )
+        # Nodes that an update added come after those that it knows.
+        user, item = (
+            np.where(user < len(users) - 1, user, -1),
+            np.where(item < len(items) - 1, item, -1),
+        )
         ratings = rater.predict(Pairs(user, user, item, scenario), evidence)
         return ratings, (users[user] == 0) | (items[item] == 0)
 

@@ -1,5 +1,6 @@
 """A trained run: it evaluates, recommends and exports with no source files and no model code."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from os import PathLike
@@ -12,20 +13,22 @@ import pandas as pd
 from hyperrec.data import Histories, Vocabulary
 from hyperrec.data.dataset import ANY_SCENARIO, scenario_number
 from hyperrec.data.pairs import PairSource, read_pairs
-from hyperrec.data.vocabulary import as_text
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.ranking.outputs import Outputs, Vectors
 from hyperrec.run import store
 from hyperrec.run.contents import Contents
 from hyperrec.run.explain import explain
-from hyperrec.run.export import write_vectors
+from hyperrec.run.export import Embeddings, read_items, read_manifest
 from hyperrec.run.predict import Rate, rating_function, scores
 from hyperrec.settings import merged
 
 if TYPE_CHECKING:
     from hyperrec.hypergraph import Hypergraphs
+    from hyperrec.run.serving import Serving
 
 DEFAULT_KS = (10, 20)
+Ids = str | Iterable[str]
+_NO_USER = pd.Index([""], dtype="str")
 
 
 class Run:
@@ -35,6 +38,7 @@ class Run:
         self.contents, self.manifest = contents, contents.manifest
         self._vocabularies: dict[str, Vocabulary] = {}
         self._scenarios: dict[int, Outputs] = {}
+        self._servings: dict[int, Serving] = {}
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{count:,} {node}s" for node, count in self.manifest["nodes"].items())
@@ -58,9 +62,15 @@ class Run:
         ranking = self.manifest["metrics"] if ks == DEFAULT_KS else self._rank_again(ks)
         return merged(ranking, self.manifest.get("ratings", {}))
 
+    def require_own_figures(self) -> None:
+        """Refuse a run whose held-out rows cannot be ranked again."""
+        if when := self.manifest.get("figures_from"):
+            raise HyperrecError(f"the run keeps only its figures at k = 10 and 20, from {when}")
+
     def _rank_again(self, ks: Sequence[int]) -> dict[str, Any]:
         from hyperrec.ranking.evaluation import evaluate
 
+        self.require_own_figures()
         rules = {name: self.manifest[name] for name in ("mask_seen", "scenarios")}
         return {
             part: evaluate(self._outputs, part, self.contents.histories(part), ks, **rules)
@@ -68,34 +78,74 @@ class Run:
         }
 
     def recommend(
-        self, users: str | Iterable[str] | None = None, k: int = 10, scenario: str | None = None
+        self,
+        users: Ids | None = None,
+        k: int = 10,
+        scenario: str | None = None,
+        *,
+        history: Ids | None = None,
+        allowed: Ids | None = None,
+        excluded: Ids | None = None,
     ) -> pd.DataFrame:
         """Up to k items for each user, or for all: `user`, `item`, `rank`, `score`, `fallback`.
 
         `fallback` marks a user with no history whom no task placed, and who gets popular items.
-        """
-        from hyperrec.ranking.top_k import NO_ITEM, top_k
 
-        queries = self._nums("user", users)
-        mask_seen = self.manifest["mask_seen"]
-        items, values = top_k(
-            self._within(scenario),
-            "known",
-            self._known,
-            _cutoff(k),
-            mask_seen=mask_seen,
-            queries=queries,
-        )
-        row, place = np.nonzero(items != NO_ITEM)
-        return pd.DataFrame(
-            {
-                "user": self.vocabulary("user").ids.take(queries[row]),
-                "item": self.vocabulary("item").ids.take(items[row, place]),
-                "rank": place + 1,
-                "score": values[row, place],
-                "fallback": self._fallback[queries[row]],
-            }
-        )
+        Args:
+            history: in place of users, someone's items, oldest first. Unknown ones are skipped,
+                with a warning, and listed in the result's `attrs["unknown"]`.
+            allowed, excluded: items. They are applied before the k best are taken.
+        """
+        from hyperrec.run.serving import blocked_by
+
+        serving, items, k = self._serving(scenario), self.vocabulary("item"), _cutoff(k)
+        blocked, unknown = blocked_by(items, allowed, excluded), list[str]()
+        if history is None:
+            queries = self._nums("user", users)
+            lists = serving.for_users(self._known, queries, k, blocked)
+            names, fallback = (
+                self.vocabulary("user").ids.take(queries[lists.query]),
+                self._fallback[queries[lists.query]],
+            )
+        elif users is None:
+            known, unknown = self._history(history)
+            lists, blank = serving.for_history(known, k, blocked)
+            names, fallback = _NO_USER.take(lists.query), np.full(len(lists.query), blank)
+        else:
+            raise HyperrecError("name users or give a history, not both")
+        columns = {
+            "user": names,
+            "item": items.ids.take(lists.node),
+            "rank": lists.rank,
+            "score": lists.score,
+        }
+        frame = pd.DataFrame(columns | {"fallback": fallback}, copy=False)
+        frame.attrs["unknown"] = unknown
+        return frame
+
+    def embed(self, history: Ids, scenario: str | None = None) -> np.ndarray:
+        """The vector of someone with these items, oldest first: a query for an exported index."""
+        self._vectors(scenario)
+        return self._serving(scenario).read(self._history(history)[0])[0][0]
+
+    def similar(
+        self,
+        ids: Ids | None = None,
+        k: int = 10,
+        node: str = "item",
+        scenario: str | None = None,
+        *,
+        allowed: Ids | None = None,
+        excluded: Ids | None = None,
+    ) -> pd.DataFrame:
+        """Up to k others for each, or for all, by cosine: the node, `similar`, `rank`, `score`."""
+        from hyperrec.run.serving import blocked_by
+
+        (names, vectors, _), nums = self._embeddings(node, scenario), self._nums(node, ids)
+        blocked = blocked_by(self.vocabulary(node), allowed, excluded)
+        lists = self._serving(scenario).similar(node, vectors, nums, _cutoff(k), blocked)
+        pairs = {node: names.take(nums[lists.query]), "similar": names.take(lists.node)}
+        return pd.DataFrame(pairs | {"rank": lists.rank, "score": lists.score})
 
     @property
     def predicts_ratings(self) -> bool:
@@ -127,7 +177,7 @@ class Run:
         else:
             found, fallback = np.empty(len(frame)), self._fallback[user]
             for node in ("user", "item"):
-                self._nums(node, frame[node])  # which refuses unknown ones
+                self._nums(node, frame[node].unique())  # which refuses unknown ones
             for number in np.unique(asked):
                 name = None if number == ANY_SCENARIO else self.manifest["scenarios"][number]
                 rows = asked == number
@@ -176,19 +226,39 @@ class Run:
 
     def embeddings(self, node: str = "item", scenario: str | None = None) -> pd.DataFrame:
         """A row for each ID, a column for each dimension. User · item is `recommend`'s score."""
-        vectors = self._vectors(scenario)
-        if node not in vectors:
-            raise HyperrecError(f"the run has no vectors for {node!r}, only for {listing(vectors)}")
-        return pd.DataFrame(vectors[node], index=self.vocabulary(node).ids.rename(node))
+        ids, vectors, _ = self._embeddings(node, scenario)
+        return pd.DataFrame(vectors, index=ids.rename(node))
 
     def export(
-        self, out: str | PathLike[str], format: str = "parquet", scenario: str | None = None
+        self,
+        out: str | PathLike[str],
+        format: str = "parquet",
+        scenario: str | None = None,
+        *,
+        hyperedges: Ids = (),
+        views: Ids = (),
+        align_to: "Run | str | PathLike[str] | None" = None,
     ) -> list[Path]:
-        """Write a file of `id` and `vector` for each node type, and return the paths."""
-        return [
-            write_vectors(self.vocabulary(node).ids, vectors, Path(out), node, format)
-            for node, vectors in self._vectors(scenario).items()
-        ]
+        """Write each node type's vectors, the seen pairs and a manifest. Returns the first.
+
+        Args:
+            format: `parquet`, `npy`, `word2vec` or `pgvector`.
+            hyperedges: tasks whose hyperedges get vectors too.
+            views: tasks whose view of their nodes is written too.
+            align_to: an earlier export or run, onto whose items all vectors are rotated.
+        """
+        from hyperrec.run.exporting import export_run
+
+        if isinstance(align_to, str | PathLike) and not read_manifest(old := Path(align_to)):
+            align_to = load_run(old) if store.is_finished(old) else old
+        items: Embeddings | None
+        if isinstance(align_to, Run):
+            items = align_to._embeddings("item", scenario)
+        else:
+            items = None if align_to is None else read_items(Path(align_to))
+        sets = {node: self._embeddings(node, scenario) for node in self._vectors(scenario)}
+        tasks = {"hyperedges": hyperedges, "view": views}
+        return export_run(self.contents, Path(out), format, scenario, sets, tasks, items)
 
     def adapts_to(self, scenario: str) -> bool:
         """Whether naming this scenario changes the ranking."""
@@ -240,6 +310,27 @@ class Run:
             )
         return self._scenarios[number]
 
+    def _serving(self, scenario: str | None) -> "Serving":
+        from hyperrec.run.serving import Serving
+
+        number = ANY_SCENARIO if scenario is None else self._scenario_number(scenario)
+        if number not in self._servings:
+            self._servings[number] = Serving(self.contents, self._within(scenario), number)
+        return self._servings[number]
+
+    def _history(self, ids: Ids) -> tuple[np.ndarray, list[str]]:
+        known, unknown = self.vocabulary("item").look_up(ids)
+        if unknown:
+            warnings.warn(f"the run knows no item {listing(map(repr, unknown))}", stacklevel=3)
+        return known, unknown
+
+    def _embeddings(self, node: str, scenario: str | None) -> Embeddings:
+        if node not in (vectors := self._vectors(scenario)):
+            raise HyperrecError(f"the run has no vectors for {node!r}, only for {listing(vectors)}")
+        assert isinstance(self._outputs, Vectors)
+        unplaced = self._fallback if node == "user" else self._outputs.unplaced[node]
+        return Embeddings(self.vocabulary(node).ids, vectors[node], int(unplaced.sum()))
+
     def _vectors(self, scenario: str | None) -> dict[str, np.ndarray]:
         if not isinstance(outputs := self._within(scenario), Vectors):
             raise HyperrecError(
@@ -250,12 +341,10 @@ class Run:
     def _nums(self, node: str, named: str | Iterable[str] | None) -> np.ndarray:
         if named is None:
             return np.arange(self.manifest["nodes"][node])
-        many = isinstance(named, Iterable) and not isinstance(named, str)
-        ids = as_text(pd.Series(list(named) if many else [named], dtype=object)).drop_duplicates()
-        nums = self.vocabulary(node).nums(ids)
-        if (nums < 0).any():
-            raise HyperrecError(f"the run knows no {node} {listing(map(repr, ids[nums < 0]))}")
-        return nums
+        nums, unknown = self.vocabulary(node).look_up(named)
+        if unknown:
+            raise HyperrecError(f"the run knows no {node} {listing(map(repr, unknown))}")
+        return pd.unique(nums)
 
 
 def load_run(path: str | PathLike[str]) -> Run:

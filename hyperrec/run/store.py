@@ -1,10 +1,10 @@
 """A run's folder. `run.json` is written last, so a folder that has it is whole."""
 
 import json
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,18 +13,17 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from hyperrec.errors import HyperrecError
-from hyperrec.files import atomic, sole_writer
+from hyperrec.files import atomic, is_staged, settle, sole_writer, staged
 from hyperrec.run.contents import ARRAYS, FILES, FORMAT, MANIFEST, TABLES, Contents
 
 CHECKPOINT = "hyperrec-checkpoint.safetensors"
-_STAGING = ".hyperrec-staging"
 
 
 @contextmanager
 def claim(folder: Path, may_hold_a_run: bool) -> Iterator[Path]:
     """Reserve a folder for this process to write a run in."""
     with sole_writer(folder):
-        _settle(folder)
+        settle(folder, MANIFEST, [CHECKPOINT])
         _require_free(folder, may_hold_a_run)
         yield folder
 
@@ -57,33 +56,27 @@ def is_part_of_a_run(path: Path) -> bool:
 
 def write(contents: Contents, folder: Path) -> None:
     """Write into a claimed folder. An older run there stays whole until the new one is on disk."""
-    staging = folder / _STAGING
-    try:
+    with staged(folder, MANIFEST, [CHECKPOINT]) as staging:
         for name, arrays in contents.arrays.items():
-            with atomic(staging / f"{name}.safetensors") as path:
-                path.write_bytes(save({key: np.ascontiguousarray(a) for key, a in arrays.items()}))
+            contiguous = {key: np.ascontiguousarray(array) for key, array in arrays.items()}
+            (staging / f"{name}.safetensors").write_bytes(save(contiguous))
         for name, table in contents.tables.items():
-            with atomic(staging / f"{name}.parquet") as path:
-                table.to_parquet(path, index=False)
+            table.to_parquet(staging / f"{name}.parquet", index=False)
         with atomic(staging / MANIFEST) as path:
             path.write_text(json.dumps(contents.manifest, indent=1), encoding="utf-8")
-    finally:
-        _settle(folder)
-
-
-def _settle(folder: Path) -> None:
-    """Move a fully staged run into place, or drop a partial one. Safe to cut short and redo."""
-    staging = folder / _STAGING
-    if (staging / MANIFEST).exists():
-        for name in (MANIFEST, CHECKPOINT):
-            (folder / name).unlink(missing_ok=True)
-        for path in sorted(staging.iterdir(), key=lambda path: path.name == MANIFEST):
-            path.replace(folder / path.name)
-    shutil.rmtree(staging, ignore_errors=True)
 
 
 def read(folder: Path) -> Contents:
-    if (folder / _STAGING / MANIFEST).exists():
+    manifest = read_manifest(folder)
+    with _undamaged(folder):
+        arrays = {name: load_file(folder / f"{name}.safetensors") for name in ARRAYS}
+        return Contents(
+            manifest, arrays, {name: pd.read_parquet(folder / f"{name}.parquet") for name in TABLES}
+        )
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    if is_staged(folder, MANIFEST):
         with claim(folder, may_hold_a_run=True):  # which finishes a save that was cut short
             pass
     if not (folder / MANIFEST).is_file():
@@ -92,15 +85,18 @@ def read(folder: Path) -> Contents:
                 f"{folder} is unfinished; finish it with `hyperrec train ... --resume`"
             )
         raise HyperrecError(f"{folder} is not a run: it has no {MANIFEST}")
-    try:
+    with _undamaged(folder):
         manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
-        version = manifest["format"]
-        if version in range(1, FORMAT + 1):  # each format only adds to the one before
-            arrays = {name: load_file(folder / f"{name}.safetensors") for name in ARRAYS}
-            tables = {name: pd.read_parquet(folder / f"{name}.parquet") for name in TABLES}
-            return Contents(manifest, arrays, tables)
-    except (ValueError, KeyError, TypeError, OSError, SafetensorError, pa.ArrowException) as error:
-        raise HyperrecError(f"the run in {folder} is damaged: {error}") from None
+        if (version := manifest["format"]) in range(1, FORMAT + 1):  # each only adds to the last
+            return manifest
     raise HyperrecError(
         f"{folder} has format {version}, and this hyperrec reads up to {FORMAT}; upgrade it"
     )
+
+
+@contextmanager
+def _undamaged(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, KeyError, TypeError, OSError, SafetensorError, pa.ArrowException) as error:
+        raise HyperrecError(f"the run in {folder} is damaged: {error}") from None

@@ -60,14 +60,14 @@ def fill(model: Model, data: Dataset, compiled: list[CompiledTask], source: Run)
 
 
 def _copy_rows(old: np.ndarray, rows: np.ndarray, new: Tensor) -> int:
-    found = rows >= 0
+    found = (rows >= 0) & (rows < len(old))  # an update adds nodes that have no weights
     new[torch.from_numpy(found)] = torch.tensor(old[rows[found]], device=new.device)
     return int(found.sum())
 
 
 def trained_rows(split: Split, source: Run | None) -> pd.DataFrame:
     """The rows that a run on this split learns from, itself or through its warm start."""
-    rows = _keys(split.data)[split.rows(Part.TRAIN)]
+    rows = row_keys(split.data.interactions)[split.rows(Part.TRAIN)]
     return (
         rows
         if source is None
@@ -76,22 +76,20 @@ def trained_rows(split: Split, source: Run | None) -> pd.DataFrame:
 
 
 def already_trained(split: Split, source: Run | None) -> np.ndarray:
-    """Marks the held-out rows that the warm start has trained on."""
+    """Marks the rows that the warm start has trained on."""
     if source is None:
         return np.zeros(len(split.part), dtype=bool)
-    rows, trained = _keys(split.data), source.contents.tables["trained"]
+    rows, trained = row_keys(split.data.interactions), source.contents.tables["trained"]
     # Where users return to items, another event on a known pair is new, if it can be told apart.
     comparable = [c for c in rows.columns[2:] if c in trained and trained[c].notna().all()]
     key = ["user", "item", *(comparable if split.repeats else [])]
-    known = pd.MultiIndex.from_frame(rows[key]).isin(pd.MultiIndex.from_frame(trained[key]))
-    return known & ~split.rows(Part.TRAIN)
+    return pd.MultiIndex.from_frame(rows[key]).isin(pd.MultiIndex.from_frame(trained[key]))
 
 
-def _keys(data: Dataset) -> pd.DataFrame:
+def row_keys(events: pd.DataFrame) -> pd.DataFrame:
     """Each row's pair, and what tells it from the pair's other rows."""
-    events = data.interactions
     pairs = events[["user", "item"]]
     for name in ("timestamp", "position"):
         if name in events:
             return pairs.assign(**{name: as_numbers(events[name])})
-    return pairs.assign(occurrence=pairs.groupby([data.user_num, data.item_num]).cumcount())
+    return pairs.assign(occurrence=pairs.groupby(["user", "item"]).cumcount())

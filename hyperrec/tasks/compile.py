@@ -96,12 +96,12 @@ def _check(tasks: Sequence[Task], split: Split) -> None:
 
 def _compile(task: Task, split: Split, folds: Folds | None, notes: list[str]) -> CompiledTask:
     train = Train(split)
-    fitted, whole = _run(task, train)
+    fitted, whole = run_task(task, train)
     frames = [whole]
     if folds is not None and train.interactions_were_read:
         # Fitting is repeated too: what a task learns from a target is as telling as the target.
         views = (Train(split, folds.visible(fold, task.node)) for fold in range(folds.count))
-        frames += [_run(task, view)[1] for view in views]
+        frames += [run_task(task, view)[1] for view in views]
 
     nodes = split.data.vocabularies[task.node]
     if task.hyperedge_type is not None:
@@ -121,10 +121,11 @@ def _compile(task: Task, split: Split, folds: Folds | None, notes: list[str]) ->
     )
 
 
-def _run(task: Task, train: Train) -> tuple[Any, pd.DataFrame]:
+def run_task(task: Task, train: Train, saved: Sequence[Any] = ()) -> tuple[Any, pd.DataFrame]:
+    """What it fitted, and its memberships. `saved` holds the former, if it is not to be fitted."""
     try:
         with redirect_stdout(sys.stderr):  # a task's print() must not spoil `--json`
-            fitted = task.fit(train)
+            fitted = saved[0] if saved else task.fit(train)
             frame = task.apply(train, fitted)
         fitted = json.loads(json.dumps(fitted, default=_as_json))
     except Exception as error:

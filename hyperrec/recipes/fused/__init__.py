@@ -15,8 +15,10 @@ from hyperrec.recipes.fused.encoders import fitting_backbone, read_item_text, sh
 from hyperrec.recipes.fused.model import FusedModel
 from hyperrec.recipes.fused.plan import make_plan
 from hyperrec.recipes.fused.settings import FusedSettings, SoftmaxSettings, TargetedSettings
+from hyperrec.recipes.fused.snapshot import FusedSnapshot
 from hyperrec.recipes.fused.targeted import PreciseModel, chosen_scenarios
 from hyperrec.recipes.said import SaidSettings, attributes, learn_semantics
+from hyperrec.recipes.snapshot import Snapshot
 from hyperrec.recipes.ubert.corpus import Corpus, require_reviews
 from hyperrec.recipes.ubert.features import ReviewFeatures, ReviewModel
 from hyperrec.recipes.ubert.settings import UbertSettings
@@ -99,12 +101,26 @@ class Fused(Recipe):
         stages = ubert.stages(self.train.epochs)
         return ReviewModel(self._ranker(replace(problem, features=features)), ubert, stages)
 
+    def restore(self, arrays: Mapping[str, np.ndarray], chosen: Mapping[str, Any]) -> Snapshot:
+        return FusedSnapshot.of(Snapshot.tensors_of(arrays), self.model, chosen)
+
+    def settled(self, manifest: Mapping[str, Any]) -> Self:
+        if self.model.sequence != "precise":
+            return self
+        serving = [name for name, its in manifest["chosen"]["scenarios"].items() if its["serves"]]
+        choice = (
+            {"scenarios": serving if manifest["scenarios"] else None} if serving else {"epochs": 0}
+        )
+        return self.model_copy(update={"targeted": self.targeted.model_copy(update=choice)})
+
     def _ranker(self, problem: Problem) -> Model:
         shape = self.model
         if backbone := problem.pretrained.backbone:
             sizes = {"dim": backbone.settings.dim, "layers": backbone.settings.layers}
             shape = shape.model_copy(update=sizes)
-        model = FusedModel(problem, make_plan(problem.split, shape, self.train), shape, self.train)
+        model = FusedModel(
+            problem, make_plan(problem.split, shape, self.train, problem.novelty), shape, self.train
+        )
         return PreciseModel(model, self.targeted) if shape.sequence == "precise" else model
 
 

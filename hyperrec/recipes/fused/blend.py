@@ -1,6 +1,6 @@
 """The final vectors: the trained part beside the counted one, each term weighted on validation."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +9,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from hyperrec.data import Histories
-from hyperrec.hypergraph.sparse import Pattern, SparseMatrix
+from hyperrec.hypergraph.sparse import SparseMatrix
 from hyperrec.ranking.weighing import Factors, weigh
-from hyperrec.recipes.fused.counted import CountedPart
+from hyperrec.recipes.fused.counted import Codes, CountedPart
 from hyperrec.recipes.fused.plan import Plan
+from hyperrec.recipes.snapshot import as_matrix
 
 _DECAY = 0.6
 """With order, an event counts this much less for each later one."""
@@ -29,11 +30,9 @@ class Reading(NamedTuple):
 
     def sums(self, plan: Plan) -> SparseMatrix:
         """Times the items' vectors, each history's sum of them."""
-        faded = self.histories.faded(_DECAY if plan.reads_order else 1).tocoo()
-        query, item, weight = (
-            torch.as_tensor(a, device=self.states.device) for a in (*faded.coords, faded.data)
+        return as_matrix(
+            self.histories.faded(_DECAY if plan.reads_order else 1), self.states.device
         )
-        return Pattern(query.long(), item.long(), faded.shape).matrix(weight)
 
     def unblended(self, candidates: Tensor, plan: Plan) -> Tensor:
         """The users' vectors for the trained part alone."""
@@ -42,12 +41,38 @@ class Reading(NamedTuple):
         return self.fused + 0.2 * F.normalize(self.sums(plan) @ candidates)
 
 
+class UserSide(NamedTuple):
+    candidates: Tensor
+    codes: Codes
+    plan: Plan
+
+    def parts(self, reading: Reading) -> tuple[list[Tensor], Tensor]:
+        """The views, and the counted part."""
+        sums, states = reading.sums(self.plan), reading.states
+        views = [states, reading.fused - states, F.normalize(sums @ self.candidates)]
+        return views, self.codes.users(sums)
+
+    def users(self, reading: Reading, weights: Tensor) -> Tensor:
+        """The weights are for users with histories. For any other, the network alone speaks."""
+        users, histories = _weighed(*self.parts(reading), weights), reading.histories
+        new = np.bincount(histories.query, histories.weight, len(histories)) == 0
+        users[new] = F.pad(reading.fused[new] / self.plan.temperature, (0, self.plan.spectral))
+        return users
+
+
 class Blend:
+    """`earlier` has weights that another run's validation chose, to start from."""
+
     def __init__(
-        self, candidates: Tensor, counted: CountedPart, plan: Plan, user_tasks: bool
+        self,
+        candidates: Tensor,
+        counted: CountedPart,
+        plan: Plan,
+        user_tasks: bool,
+        earlier: Mapping[str, float],
     ) -> None:
         self.candidates, self.counted, self.plan = candidates, counted, plan
-        self.names = [*_VIEWS, *counted.terms]
+        self.side, self.names = UserSide(candidates, counted.codes, plan), [*_VIEWS, *counted.terms]
         # In logits. They hold until validation has its say, and in its absence.
         start = dict.fromkeys(_VIEWS[:2], 1 / plan.temperature)
         if not plan.has_histories:
@@ -55,18 +80,18 @@ class Blend:
             start["history"] = 0 if plan.single_items else 5
         elif not plan.reads_order:
             start["history"] = 1
-        self.weights = self._named(start | {"scenario": 1})
+        self.weights = self._named({"scenario": 1} | dict(earlier or start))
 
     def tune(self, valid: Reading, mask_seen: bool) -> None:
-        views, codes = self._user_sides(valid)
-        codes += self.counted.asked_in(valid.histories.scenario)
+        views, codes = self.side.parts(valid)
+        codes += self.counted.codes.shifts(valid.histories.scenario)
 
         def terms() -> Iterator[Factors]:
             yield from ((view, self.candidates) for view in views)
             yield from ((codes, term()) for term in self.counted.terms.values())
 
         def combine(weights: Tensor) -> Factors:
-            return self._users(views, codes, weights), self._items(weights)
+            return _weighed(views, codes, weights), self.items(weights)
 
         personal = self._named(dict.fromkeys(self.names, 1.0) | {"network": 0, "popularity": 0})
         # Where histories rank, an item without events is new, and validation must not bury it.
@@ -75,39 +100,27 @@ class Blend:
             terms, combine, self.weights, personal, valid.histories, mask_seen, judged
         )
 
-    def items(self) -> Tensor:
-        return self._items(self.weights)
-
-    def users(self, reading: Reading) -> Tensor:
-        """The weights are for users with histories. For any other, the network alone speaks."""
-        users = self._users(*self._user_sides(reading), self.weights)
-        histories = reading.histories
-        new = np.bincount(histories.query, histories.weight, len(histories)) == 0
-        users[new] = F.pad(reading.fused[new] / self.plan.temperature, (0, self.plan.spectral))
-        return users
+    def items(self, weights: Tensor) -> Tensor:
+        return blended_items(
+            self.candidates, self.counted, dict(zip(self.names, weights, strict=True))
+        )
 
     def shifts(self, scenario: np.ndarray) -> Tensor:
-        """What to add to the users, for each one's scenario."""
-        return F.pad(self.counted.asked_in(scenario), (self.plan.dim, 0))
+        return self.counted.codes.shifts(scenario, self.plan.dim)
 
-    def _named(self, weights: dict[str, float]) -> Tensor:
+    def _named(self, weights: Mapping[str, float]) -> Tensor:
         return self.candidates.new_tensor([weights.get(name, 0) for name in self.names])
 
-    def _items(self, weights: Tensor) -> Tensor:
-        total = self.candidates.new_zeros(len(self.candidates), self.plan.spectral)
-        for weight, term in zip(weights[len(_VIEWS) :], self.counted.terms.values(), strict=True):
-            if weight:
-                total.add_(term(), alpha=float(weight))
-        return torch.cat([self.candidates, total], dim=1)
 
-    def _users(self, views: list[Tensor], codes: Tensor, weights: Tensor) -> Tensor:
-        return torch.cat([torch.stack(views, -1) @ weights[: len(views)], codes], dim=1)
+def blended_items(
+    candidates: Tensor, counted: CountedPart, weights: Mapping[str, Tensor | int]
+) -> Tensor:
+    total = candidates.new_zeros(len(candidates), counted.width)
+    for name, term in counted.terms.items():
+        if weights[name]:
+            total.add_(term(), alpha=float(weights[name]))
+    return torch.cat([candidates, total], dim=1)
 
-    def _user_sides(self, reading: Reading) -> tuple[list[Tensor], Tensor]:
-        sums = reading.sums(self.plan)
-        views = [
-            reading.states,
-            reading.fused - reading.states,
-            F.normalize(sums @ self.candidates),
-        ]
-        return views, self.counted.users(sums)
+
+def _weighed(views: list[Tensor], codes: Tensor, weights: Tensor) -> Tensor:
+    return torch.cat([torch.stack(views, -1) @ weights[: len(views)], codes], dim=1)

@@ -6,7 +6,8 @@ task. Their product counts the hyperedges that join the history to the candidate
 """
 
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -15,12 +16,11 @@ from torch.nn import functional as F
 
 from hyperrec.encoders import spectral_features
 from hyperrec.encoders.features import centred
-from hyperrec.hypergraph import Hypergraph
+from hyperrec.hypergraph import Hypergraph, TypedHypergraph
 from hyperrec.hypergraph.sparse import Pattern, SparseMatrix
-from hyperrec.recipes.base import Problem
 from hyperrec.recipes.fused.plan import Plan
-from hyperrec.recipes.fused.scenarios import scenario_shares
 from hyperrec.recipes.placing import place
+from hyperrec.recipes.snapshot import padded
 from hyperrec.tasks.compile import SOURCE, TARGET
 
 _BAND = 0.4
@@ -30,43 +30,13 @@ _MOST_TEXTS = 100_000
 """Finding each item's nearest texts compares all pairs."""
 
 
-class CountedPart:
-    """`plan.spectral` columns: the codes, then one for each scenario, and last popularity."""
+@dataclass(frozen=True)
+class Codes:
+    """The users' side of the counted part."""
 
-    def __init__(self, problem: Problem, plan: Plan) -> None:
-        graphs, text = problem.graphs, problem.pretrained.text
-        interactions, tasks = graphs.interactions("item"), graphs.over("item")
-        self.single_items, self.warm = plan.single_items, interactions.covered
-        self.given = [graph for name, graph in tasks.items() if name not in graphs.from_events]
-        users = torch.bincount(interactions.node, minlength=len(self.warm)).float()[:, None]
-        self.scenarios, shares = scenario_shares(problem.split, most=plan.spectral // 4)
-        self._after_codes = len(self.scenarios) + 1
-        width = plan.spectral - self._after_codes
-        if text is not None and len(text) <= _MOST_TEXTS:
-            tasks["similar text"] = _nearest(centred(text.to(problem.device)))
-        if plan.single_items:
-            # No two items share a user. The few columns go to the items that matter: popular ones.
-            tasks["equal popularity"], scale = _bands(users[:, 0]), (users + 1) ** 0.25
-            codes = spectral_features(list(tasks.values()), width, importance=scale)
-        elif plan.random_codes:
-            codes, scale = spectral_features(interactions, width, passes=0), torch.ones_like(users)
-        else:
-            codes, scale = spectral_features(interactions, width), users.clamp(min=1) ** 0.4
-            # The rows of small, closed groups come out long, and would drown the others.
-            codes = codes / codes.norm(dim=1, keepdim=True).clamp(min=1e-6) ** 0.3
-        self.sent, received = codes / scale, codes * scale
-
-        self.terms: dict[str, Callable[[], Tensor]] = {
-            "popularity": lambda: F.pad(self._placed(users.log1p()), (plan.spectral - 1, 0)),
-            "history": lambda: self._term(received),
-        }
-        """The items' vectors for each. Made on demand, since each is as large as the result."""
-        if len(self.scenarios):
-            placed = place(torch.as_tensor(shares).to(users), self.warm, self.given)[0]
-            self.terms["scenario"] = lambda: F.pad(placed.log(), (width, 1))
-        for name, graph in ({"item.interactions": interactions} | tasks).items():
-            votes = _Votes(graph, plan.random_codes)
-            self.terms[name] = partial(self._task_term, votes, received, name in graphs.from_events)
+    sent: Tensor
+    scenarios: np.ndarray
+    single_items: bool
 
     def users(self, histories: SparseMatrix) -> Tensor:
         sums = histories @ self.sent
@@ -74,13 +44,72 @@ class CountedPart:
             sums = F.normalize(sums)
         else:  # the length of one item's code says nothing of how much that item tells
             events = histories.pattern.row_sums(histories.values.square())[:, None].sqrt()
-            sums = sums / (events * _typical_length(self.sent)).clamp(min=1e-12)
+            sums = sums / (events * self._length).clamp(min=1e-12)
         return F.pad(F.pad(sums, (0, len(self.scenarios))), (0, 1), value=1)
 
-    def asked_in(self, scenario: np.ndarray) -> Tensor:
-        """What to add to the users, for each one's scenario."""
+    def shifts(self, scenario: np.ndarray, before: int = 0) -> Tensor:
+        """What to add to the users, for each one's scenario, after so many other columns."""
         marks = torch.as_tensor(scenario[:, None] == self.scenarios).to(self.sent)
-        return F.pad(marks, (self.sent.shape[1], 1))
+        return F.pad(marks, (before + self.sent.shape[1], 1))
+
+    @cached_property
+    def _length(self) -> Tensor:
+        return _typical_length(self.sent)
+
+
+class CountedPart:
+    """`plan.spectral` columns: the codes, then one for each scenario, and last popularity.
+
+    Args:
+        shares: [items, scenarios], as `scenario_shares` gives them.
+        sent: the codes of a trained run, whose items come first.
+    """
+
+    def __init__(
+        self,
+        graphs: TypedHypergraph,
+        text: Tensor | None,
+        plan: Plan,
+        scenarios: np.ndarray,
+        shares: Tensor,
+        sent: Tensor | None = None,
+    ) -> None:
+        interactions, tasks = graphs.interactions("item"), graphs.over("item")
+        self.single_items, self.warm, self.shares = plan.single_items, interactions.covered, shares
+        self.given = [graph for name, graph in tasks.items() if name not in graphs.from_events]
+        users = torch.bincount(interactions.node, minlength=len(self.warm)).float()[:, None]
+        self.width, self._after_codes = plan.spectral, len(scenarios) + 1
+        width = plan.spectral - self._after_codes
+        if text is not None and len(text) <= _MOST_TEXTS:
+            tasks["similar text"] = _nearest(centred(text.to(users)))
+        scale = torch.ones_like(users) if plan.random_codes else users.clamp(min=1) ** 0.4
+        if plan.single_items:
+            # No two items share a user. The few columns go to the items that matter: popular ones.
+            tasks["equal popularity"], scale = _bands(users[:, 0]), (users + 1) ** 0.25
+        if sent is not None:  # an item without events has a code only where codes come from tasks
+            is_old, codes = torch.arange(len(users)) < len(sent), padded(sent, len(users)) * scale
+            codes = place(codes, is_old, self.given)[0] if plan.single_items else codes
+        elif plan.single_items:
+            codes = spectral_features(list(tasks.values()), width, importance=scale)
+        elif plan.random_codes:
+            codes = spectral_features(interactions, width, passes=0)
+        else:
+            codes = spectral_features(interactions, width)
+            # The rows of small, closed groups come out long, and would drown the others.
+            codes = codes / codes.norm(dim=1, keepdim=True).clamp(min=1e-6) ** 0.3
+        self.codes, received = Codes(codes / scale, scenarios, plan.single_items), codes * scale
+
+        self.terms: dict[str, Callable[[], Tensor]] = {
+            "popularity": lambda: F.pad(self._placed(users.log1p()), (plan.spectral - 1, 0)),
+            "history": lambda: self._term(received),
+        }
+        """The items' vectors for each. Made on demand, since each is as large as the result."""
+        if len(scenarios):
+            placed = place(shares.to(users), self.warm, self.given)[0]
+            self.terms["scenario"] = lambda: F.pad(placed.log(), (width, 1))
+        for name, graph in ({"item.interactions": interactions} | tasks).items():
+            votes = _Votes(graph, plan.random_codes)
+            self.terms[name] = partial(self._task_term, votes, received, name in graphs.from_events)
 
     def _term(self, x: Tensor) -> Tensor:
         return F.pad(x / _typical_length(x).clamp(min=1e-12), (0, self._after_codes))

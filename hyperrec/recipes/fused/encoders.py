@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import torch
 
 from hyperrec.console import Reporter
@@ -23,12 +24,11 @@ from hyperrec.encoders import (
     embed_sentences,
 )
 from hyperrec.errors import HyperrecError
+from hyperrec.nn import Transformer
 from hyperrec.recipes.backbone import Backbone, find_backbone
 from hyperrec.recipes.base import Pretrained, Problem
 from hyperrec.recipes.fused.plan import Plan
 from hyperrec.recipes.fused.settings import FusedSettings
-
-_ATTENTION_DROPOUT = 0.2
 
 
 def text_columns(data: Dataset) -> list[str]:
@@ -40,13 +40,16 @@ def read_item_text(
 ) -> Pretrained:
     if not (columns := text_columns(data)):
         return Pretrained()
-    cells = data.items[columns].astype("str").fillna("").to_numpy()
-    texts = [". ".join(filter(None, row)) for row in shuffled(cells, shape)]
+    texts = item_texts(data.items[columns].take(shuffled(np.arange(len(data.items)), shape)))
     reading = shape.language_model, shape.tokens, device, reporter
     if shape.text == "precise":
         tokens = TokenStates(texts, *reading)
         return Pretrained(tokens.means.to("cpu", copy=True), tokens)
     return Pretrained(embed_sentences(texts, *reading))
+
+
+def item_texts(cells: pd.DataFrame) -> list[str]:
+    return [". ".join(filter(None, row)) for row in cells.astype("str").fillna("").to_numpy()]
 
 
 def shuffled(rows: np.ndarray, shape: FusedSettings) -> np.ndarray:
@@ -79,11 +82,10 @@ def text_encoder(problem: Problem, dim: int, shape: FusedSettings) -> Encoder | 
 
 
 def history_encoder(
-    pretrained: Pretrained, plan: Plan, shape: FusedSettings, targeted: bool
+    backbone: Transformer | None, plan: Plan, shape: FusedSettings, targeted: bool
 ) -> HistoryEncoder:
-    if pretrained.backbone:
-        transformer = pretrained.backbone.transformer(_ATTENTION_DROPOUT)
-        return PretrainedTransformer(transformer, plan.dim, shape.length, plan.dropout, shape.lora)
+    if backbone:
+        return PretrainedTransformer(backbone, plan.dim, shape.length, plan.dropout, shape.lora)
     if plan.sequence == "gru":
         return Gru(plan.dim, plan.layers, shape.length, plan.dropout)
     if plan.sequence == "pool":

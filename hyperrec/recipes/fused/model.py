@@ -13,7 +13,7 @@ from torch.optim import AdamW, Optimizer
 from hyperrec.data import Folds, Histories
 from hyperrec.data.histories import indicator
 from hyperrec.encoders import IdTable
-from hyperrec.encoders.history import Events
+from hyperrec.encoders.history import events_of
 from hyperrec.errors import listing
 from hyperrec.nn import bpr_against_users, sampled_softmax
 from hyperrec.nn.precision import mixed_precision
@@ -21,10 +21,13 @@ from hyperrec.ranking.outputs import Vectors
 from hyperrec.recipes.base import Model, Problem
 from hyperrec.recipes.fused.blend import Blend, Reading
 from hyperrec.recipes.fused.counted import CountedPart
+from hyperrec.recipes.fused.encoders import text_columns
 from hyperrec.recipes.fused.network import Network
 from hyperrec.recipes.fused.objectives import Objectives
 from hyperrec.recipes.fused.plan import Plan
+from hyperrec.recipes.fused.scenarios import scenario_shares
 from hyperrec.recipes.fused.settings import FusedSettings, Negatives, SoftmaxSettings
+from hyperrec.recipes.fused.snapshot import FusedSnapshot
 from hyperrec.recipes.fused.steps import (
     Batch,
     HeldOutSteps,
@@ -34,6 +37,8 @@ from hyperrec.recipes.fused.steps import (
     training_rows,
 )
 from hyperrec.recipes.placing import place, popular_user
+from hyperrec.recipes.snapshot import EVERYWHERE, Snapshot
+from hyperrec.settings import within
 from hyperrec.training.stage import Stage, warm_up_and_decay
 
 _QUERIES_AN_EPOCH = 4_000
@@ -101,7 +106,11 @@ class FusedModel(Model):
     def stages(self) -> list[Stage]:
         name = "universal" if self.plan.sequence == "precise" else "train"
         thaw = self.shape.thaw if self.text_layer else "never"
-        stages = [replace(self.stage(name, self.plan.epochs, thawed=thaw == "always"), fresh=True)]
+        stages = [
+            replace(
+                self.stage(name, self.plan.epochs, self.plan.rate, thaw == "always"), fresh=True
+            )
+        ]
         if thaw == "after":
             stages.append(self.stage("thaw", -(-self.plan.epochs // 8), LATER_RATE, thawed=True))
         return stages
@@ -155,7 +164,7 @@ class FusedModel(Model):
             if step.opens_visit:
                 self._listen(step.fold)
             read, candidates = network.items(items, step.fold)
-            states = network.encode(read, batch.events._replace(item=history), batch.after)
+            states = network.history(read, batch.events._replace(item=history), batch.after)
             own = features.of_fold("user", step.fold)[users] if features else None
             fused = network.users(states, users, self.tensor(batch.final), own, step.fold)
             queries, query = fused / self.plan.temperature, self.tensor(batch.target_query)
@@ -197,7 +206,7 @@ class FusedModel(Model):
         if (members := self._recent.members) is not None:
             events = self.steps.visible(fold)
             if not self.plan.reads_order:
-                members = network.states(self._recent.read, events)
+                members = network.history.states(self._recent.read, events)
             present = events.lengths > 0
             # Like dropout: the members that are left stand in for those that the fold hides.
             scale = self.steps.users / max(present.sum(), 1)
@@ -216,24 +225,24 @@ class FusedModel(Model):
         read, candidates = network.all_items()
         if network.user_tasks.tasks or "user" in self.objectives.tasks:
             events = self.steps.visible(None)
-            members = network.states(read, events) * self.tensor(events.lengths > 0)[:, None]
+            members = (
+                network.history.states(read, events) * self.tensor(events.lengths > 0)[:, None]
+            )
             network.user_tasks.listen(members, None)
         return Frozen(read, candidates.float(), members)
 
     def read(self, frozen: Frozen, histories: Histories) -> Reading:
         # If no history was ever read in training, the network cannot; the blend does it.
         counts = (histories.weight > 0) & frozen.read.any(1).cpu().numpy()[histories.item]
-        counts = self._readable(histories, counts & self.plan.has_histories)
-        lengths = np.bincount(histories.query[counts], minlength=len(histories))
-        events = Events(histories.item[counts], histories.weight[counts], lengths)
-        states = self.network.states(frozen.read, events)
+        events = events_of(histories, counts & self.plan.has_histories, self._preferred(histories))
+        states = self.network.history.states(frozen.read, events)
         own = self.problem.features.of_histories(histories) if self.problem.features else None
-        users, warm = self.tensor(histories.user), self.tensor(lengths > 0)
+        users, warm = self.tensor(histories.user), self.tensor(events.lengths > 0)
         fused = self.network.users(states, users, warm, own, None)
         return Reading(histories, states.float(), fused.float())
 
-    def _readable(self, histories: Histories, events: np.ndarray) -> np.ndarray:
-        return events
+    def _preferred(self, histories: Histories) -> np.ndarray | None:
+        return None
 
     def validate(self) -> float:
         with mixed_precision(self.problem.device):
@@ -250,18 +259,24 @@ class FusedModel(Model):
         known = frozen.candidates.any(1)
         items, unplaced = place(frozen.candidates, known, graphs.over("item").values())
         if self.plan.spectral:
-            counted = CountedPart(self.problem, self.plan)
-            self.blend = Blend(items, counted, self.plan, bool(self.described.any()))
+            numbers, shares = scenario_shares(split, most=self.plan.spectral // 4)
+            text = self.problem.pretrained.text
+            counted = CountedPart(graphs, text, self.plan, numbers, self.tensor(shares))
+            earlier = {} if len(self.problem.valid) else self.problem.earlier.get("weights", {})
+            self.blend = Blend(items, counted, self.plan, bool(self.described.any()), earlier)
             if len(valid := self.problem.valid.sample(_QUERIES_TO_WEIGH)):
                 self.blend.tune(self.read(frozen, valid), mask_seen=not split.repeats)
-            items = self.blend.items()
+            items = self.blend.items(self.blend.weights)
         popular = popular_user(items, self.tensor(self.seen.sum(0)))
 
+        self._final = {"read": frozen.read, "popular": popular}
         users, fallback = {}, {}
         for name, queries in histories.items():
             reading = self.read(frozen, queries)
             users[name] = (
-                self.blend.users(reading) if self.blend else reading.unblended(items, self.plan)
+                self.blend.side.users(reading, self.blend.weights)
+                if self.blend
+                else reading.unblended(items, self.plan)
             )
             readable = queries.faded(1) @ known.cpu().numpy()
             fallback[name] = self.tensor(readable == 0) & ~self.described[self.tensor(queries.user)]
@@ -270,7 +285,7 @@ class FusedModel(Model):
                 users[name] += self.blend.shifts(queries.scenario)
         shifts = {}
         if self.blend:
-            scenarios = self.blend.counted.scenarios
+            scenarios = self.blend.counted.codes.scenarios
             shifts = dict(zip(map(str, scenarios), self.blend.shifts(scenarios), strict=True))
 
         nodes, lost = {"item": items}, {"item": unplaced}
@@ -281,12 +296,45 @@ class FusedModel(Model):
             )
         return self.vectors(nodes, lost, users, fallback, shifts)
 
+    @torch.no_grad()
+    def snapshots(self) -> dict[str, Snapshot]:
+        network, pretrained = self.network, self.problem.pretrained
+        tensors = self._final | within("history", network.history.state_dict())
+        tensors["targeted"] = torch.tensor([self.targeted])
+        if blend := self.blend:
+            codes, shares = blend.counted.codes, blend.counted.shares
+            tensors |= {
+                "sent": codes.sent,
+                "scenarios": torch.tensor(codes.scenarios),
+                "shares": shares,
+            }
+            tensors |= within("terms", dict(zip(blend.names, blend.weights[:, None], strict=True)))
+            tensors["weights"] = blend.weights
+        plugged = [p for p in self.problem.plugins if p.kind == "convolution" or p.target == "item"]
+        if self.shape.text not in ("said", "ubert") and not plugged:
+            tensors |= {
+                "features": network.all_features(None),
+                "trained": torch.tensor([len(network.warm)]),
+            }
+            tensors |= within("layers", network.item_tasks.state_dict())
+            if network.text and pretrained.text is not None:
+                tensors |= {"text": pretrained.text.half()} | within(
+                    "encoder", network.text.state_dict()
+                )
+            if self.tokens:
+                tensors |= {"centre": self.tokens.centre, "white": self.tokens.white}
+                tensors |= within("layer", self.tokens.layer.state_dict())
+        return {EVERYWHERE: FusedSnapshot.of(tensors, self.shape, self.choices())}
+
     def kept(self, histories: Mapping[str, Histories]) -> dict[str, np.ndarray]:
         semantics = self.problem.pretrained.semantics
         return {f"said/{n}": array for n, array in semantics.arrays().items()} if semantics else {}
 
     def choices(self) -> dict[str, Any]:
         chosen = asdict(self.plan) | {"text": self.problem.pretrained.text is not None}
+        chosen["text_columns"] = text_columns(self.problem.split.data)
+        if backbone := self.problem.pretrained.backbone:
+            chosen["backbone"] = backbone.settings.model_dump()
         chosen["objectives"] = [task for tasks in self.objectives.tasks.values() for task in tasks]
         if semantics := self.problem.pretrained.semantics:
             chosen["said"] = semantics.facts() | {"model": self.shape.language_model}
@@ -304,7 +352,8 @@ class FusedModel(Model):
         if chosen["objectives"]:
             notes.append(f"also predicting the hyperedges of {listing(chosen['objectives'], 20)}")
         if self.blend:
-            source = "from validation" if len(self.problem.valid) else "by default"
+            source = "as before" if "weights" in self.problem.earlier else "by default"
+            source = "from validation" if len(self.problem.valid) else source
             weights = (f"{name} {weight:.2g}" for name, weight in chosen["weights"].items())
             notes.append(f"weights of the score, {source}: {listing(weights, 30)}")
         return notes

@@ -1,12 +1,10 @@
 """The trained parts: item features, the TA layers, and the encoder of histories between them."""
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from hyperrec.data.ranges import ranges
-from hyperrec.encoders import Events, IdTable
+from hyperrec.encoders import IdTable
 from hyperrec.encoders.features import small_network
 from hyperrec.hypergraph import Hypergraph, TypedHypergraph
 from hyperrec.nn import Fusion, Messages, TALayer, TaskReader
@@ -18,8 +16,11 @@ from hyperrec.recipes.fused.plan import Plan
 from hyperrec.recipes.fused.settings import FusedSettings
 from hyperrec.recipes.plugged import PluggedFeatures, chosen_conv
 
+ITEM_LAYERS = {"items, as read": 1.0, "items, as scored": 1.0}
+"""Each one's name, and the γ that it starts with."""
+_ATTENTION_DROPOUT = 0.2
 _AT_ONCE = 4096
-"""Nodes or tokens outside training: few enough for the caches."""
+"""Nodes outside training: few enough for the caches."""
 _USER_FEATURES = 0.1
 """Beside the unit state of a history, they start small."""
 
@@ -42,11 +43,14 @@ class Network(nn.Module):
         id_dim = (plan.dim + 1) // 2 if self.side_by_side else plan.dim
         self.ids = IdTable(len(self.warm), id_dim, std=0.3 / id_dim**0.5)
         self.text = text_encoder(problem, plan.dim - id_dim * self.side_by_side, shape)
-        gammas = {"items, as read": 1.0, "items, as scored": 1.0}
         conv = chosen_conv(shape.conv, problem.plugins)
-        self.item_tasks = _TaskLayers(graphs, "item", plan, shape.fusion, gammas, conv)
-        self.history = history_encoder(pretrained, plan, shape, targeted)
-        self.user_tasks = _TaskLayers(graphs, "user", plan, shape.fusion, {"users": 0.3})
+        self.item_tasks = TaskLayers(graphs, "item", plan, shape.fusion, ITEM_LAYERS, conv)
+        backbone = (
+            pretrained.backbone.transformer(_ATTENTION_DROPOUT) if pretrained.backbone else None
+        )
+        self.history = history_encoder(backbone, plan, shape, targeted)
+        self.history.shuffled = shape.shuffle == "sequence"
+        self.user_tasks = TaskLayers(graphs, "user", plan, shape.fusion, {"users": 0.3})
         self.reviewer = (
             small_network(problem.features.width, plan.dim) if problem.features else None
         )
@@ -95,25 +99,6 @@ class Network(nn.Module):
                 for n in self._catalogue()
             ]
         )
-
-    def encode(self, read: Tensor, events: Events, after: np.ndarray) -> Tensor:
-        if self.shape.shuffle == "sequence":
-            after = np.random.default_rng(len(after)).permutation(after)
-        return self.history(read, events, after)
-
-    def states(self, read: Tensor, events: Events) -> Tensor:
-        """The state after each whole history."""
-        if self.history.length is None:
-            return self.encode(read, events, events.last)
-        ends, lengths = np.cumsum(events.lengths), np.minimum(events.lengths, self.history.length)
-        by_length = np.argsort(lengths, kind="stable")  # so that short histories get short rows
-        cuts = np.flatnonzero(np.diff(np.cumsum(lengths[by_length]) // _AT_ONCE)) + 1
-        states = []
-        for some in np.split(by_length, cuts):
-            rows = ranges(ends[some] - lengths[some], lengths[some])
-            recent = Events(events.item[rows], events.weight[rows], lengths[some])
-            states.append(self.encode(read, recent, recent.last))
-        return torch.cat(states)[np.argsort(by_length)]
 
     def users(
         self, states: Tensor, users: Tensor, warm: Tensor, features: Tensor | None, fold: int | None
@@ -177,7 +162,7 @@ class Network(nn.Module):
         return torch.arange(len(self.warm), device=self.warm.device).split(_AT_ONCE)
 
 
-class _TaskLayers(nn.Module):
+class TaskLayers(nn.Module):
     """TA layers over one node type's tasks. They hear the same messages, and weigh them apart."""
 
     def __init__(

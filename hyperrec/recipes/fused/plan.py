@@ -1,5 +1,6 @@
 """The few rules by which the default follows the data. They read the training rows alone."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,6 +38,8 @@ class Plan:
     batch_size: int
     negatives: int
     temperature: float
+    rate: float
+    """A factor on the learning rates."""
 
     @property
     def reads_order(self) -> bool:
@@ -54,7 +57,10 @@ class Plan:
         )
 
 
-def make_plan(split: Split, shape: FusedSettings, train: SoftmaxSettings) -> Plan:
+def make_plan(
+    split: Split, shape: FusedSettings, train: SoftmaxSettings, novelty: float = 1
+) -> Plan:
+    """`novelty` is the share of the training rows that a warm start has not trained on."""
     data = split.data
     rows = training_rows(split)
     events = int(rows.sum())
@@ -89,11 +95,12 @@ def make_plan(split: Split, shape: FusedSettings, train: SoftmaxSettings) -> Pla
         spectral if shape.spectral is None else shape.spectral,
         shape.layers or (2 if events / users >= _LONG_HISTORY else 1),
         dropout if shape.dropout is None else shape.dropout,
-        train.epochs or epochs,
+        train.epochs or math.ceil(epochs * min(0.1 + novelty, 1)),
         size,
         train.negatives or int(np.clip(size // 4, 1024, 4096)),
         # A bag of items says less surely what comes next than a last event does.
         train.temperature or (0.08 if pooled else 0.06),
+        min(0.4 + novelty, 1),
     )
 
 

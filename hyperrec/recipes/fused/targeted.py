@@ -17,6 +17,7 @@ from hyperrec.recipes.fused.model import LATER_RATE, FusedModel
 from hyperrec.recipes.fused.scenarios import largest_scenarios
 from hyperrec.recipes.fused.settings import Negatives, TargetedSettings
 from hyperrec.recipes.fused.steps import Steps, TargetedSteps, training_rows
+from hyperrec.recipes.snapshot import EVERYWHERE, Snapshot
 from hyperrec.training import Stage
 
 _MOST_SCENARIOS = 8
@@ -61,11 +62,8 @@ class ScenarioModel(FusedModel):
         among = split.data.scenario_num == self.scenario
         return TargetedSteps(split, folds, newcomers, self.shape.length, among)
 
-    def _readable(self, histories: Histories, events: np.ndarray) -> np.ndarray:
-        """The scenario's events; for a user who has none, those of the others."""
-        own = events & (self.problem.split.data.scenario_num[histories.event_row] == self.scenario)
-        has_own = np.bincount(histories.query[own], minlength=len(histories)) > 0
-        return np.where(has_own[histories.query], own, events)
+    def _preferred(self, histories: Histories) -> np.ndarray:
+        return self.problem.split.data.scenario_num[histories.event_row] == self.scenario
 
 
 class PreciseModel(Extension):
@@ -133,6 +131,15 @@ class PreciseModel(Extension):
                 outputs.users[name][histories[name].scenario == model.scenario] = own.users[name]
         del outputs.users["judged"], outputs.fallback["judged"]
         return outputs
+
+    def snapshots(self) -> dict[str, Snapshot]:
+        return self.inner.snapshots() | {
+            EVERYWHERE
+            if model.scenario == ANY_SCENARIO
+            else str(model.scenario): model.snapshots()[EVERYWHERE]
+            for model in self.models
+            if self.verdicts[model.name]["serves"]
+        }
 
     def _serves(self, model: ScenarioModel, own: Vectors, universal: Vectors) -> bool:
         verdict: dict[str, Any] = {"serves": True}

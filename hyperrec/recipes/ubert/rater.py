@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from hyperrec.encoders.reviews import CoMatching, ReviewReader, Tokens
 from hyperrec.recipes.ubert.evidence import Pairs, ReviewStates, Side
 from hyperrec.recipes.ubert.settings import UbertSettings
+from hyperrec.settings import under
 
 _PAIRS_AT_ONCE = 64
 _DROPOUT = 0.2
@@ -113,11 +114,7 @@ def from_arrays(
     users, items = (
         Side(*(arrays[f"{name}/{f.name}"] for f in fields(Side))) for name in ("users", "items")
     )
-    weights = {
-        name.removeprefix("weights/"): torch.tensor(x)
-        for name, x in arrays.items()
-        if name.startswith("weights/")
-    }
+    weights = {name: torch.tensor(x) for name, x in under("weights", arrays).items()}
     with torch.device("meta"):  # so that the caller's random numbers stay as they are
         rater = Rater(len(users.offsets) - 1, len(items.offsets) - 1, weights["shares"], settings)
     rater.load_state_dict(weights, assign=True)

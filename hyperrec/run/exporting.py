@@ -1,0 +1,71 @@
+"""What an export holds: the nodes' vectors, any tasks', the seen pairs, and facts of the run."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hyperrec.errors import HyperrecError, listing
+from hyperrec.run.contents import Contents
+from hyperrec.run.export import Embeddings, rotation, write_export
+
+
+def export_run(
+    contents: Contents,
+    folder: Path,
+    format: str,
+    scenario: str | None,
+    nodes: dict[str, Embeddings],
+    tasks: Mapping[str, str | Iterable[str]],
+    old: Embeddings | None,
+) -> list[Path]:
+    """`tasks` names those whose `hyperedges`, and those whose `view`, are wanted."""
+    manifest, alignment = contents.manifest, None
+    if old is not None:
+        turn, alignment = rotation(nodes["item"], old)
+        nodes = {
+            node: its._replace(vectors=_turned(its.vectors, turn)) for node, its in nodes.items()
+        }
+    sets = dict(nodes)
+    for kind, names in tasks.items():
+        for task in [names] if isinstance(names, str) else dict.fromkeys(names):
+            name = f"{kind}." + re.sub(r"[^\w.-]", "_", task)
+            if name in sets:
+                raise HyperrecError(f"two tasks would be written as {name}; export them apart")
+            sets[name] = _of_task(contents, nodes, kind, task)
+
+    seen = contents.histories("known").seen.tocoo()
+    pairs = pd.DataFrame(
+        {"user": nodes["user"].ids.take(seen.row), "item": nodes["item"].ids.take(seen.col)}
+    )
+    identity = repr([manifest["identity"], manifest.get("updates")]).encode()
+    run: dict[str, Any] = {"id": hashlib.sha256(identity).hexdigest()[:16]}
+    run |= {name: manifest[name] for name in ("recipe", "seed", "format")}
+    run["updates"] = len(manifest.get("updates", []))
+    facts = {
+        "run": run,
+        "scenario": scenario,
+        "mask_seen": manifest["mask_seen"],
+        "aligned": alignment,
+    }
+    return write_export(folder, format, sets, pairs, facts)
+
+
+def _turned(vectors: np.ndarray, turn: np.ndarray) -> np.ndarray:
+    return (vectors @ turn).astype(np.float32)
+
+
+def _of_task(contents: Contents, nodes: dict[str, Embeddings], kind: str, task: str) -> Embeddings:
+    from hyperrec.hypergraph.named import Hypergraphs, Named
+    from hyperrec.run.task_vectors import as_seen_by, of_hyperedges
+
+    known = {its["name"]: its["node"] for its in contents.manifest["tasks"] if its["node"] in nodes}
+    if task not in known:
+        raise HyperrecError(f"the run has no task {task!r}, only {listing(known, 30)}")
+    members, names = nodes[known[task]], contents.hyperedges(task)
+    graph = Hypergraphs({"": members.ids}, {"": Named("", names, contents.memberships(task))})[""]
+    return as_seen_by(graph, members) if kind == "view" else of_hyperedges(graph, names, members)

@@ -1,0 +1,104 @@
+"""A run's hypergraphs with the nodes that have come since. The old memberships stay as they are."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hyperrec import tasks as built_in
+from hyperrec.data import Train, Vocabulary
+from hyperrec.data.vocabulary import as_text
+from hyperrec.errors import HyperrecError, listing
+from hyperrec.run.run import Run
+from hyperrec.tasks import CompiledTask, Memberships, Task
+from hyperrec.tasks.compile import number_memberships, run_task
+
+
+@dataclass(frozen=True)
+class _Named(Task):
+    """Stands for a task that need not be run."""
+
+    def apply(self, train: Train, fitted: Any) -> pd.DataFrame:
+        raise NotImplementedError
+
+
+def grown_tasks(
+    run: Run, nodes: Mapping[str, Vocabulary], train: Train, given: Sequence[Task]
+) -> tuple[list[CompiledTask], dict[str, list[str]]]:
+    """The tasks, and for each the hyperedges that were left out because no old node is in them.
+
+    Tasks built from events stay as they were: until it is trained again, a run takes a new node
+    for a cold one.
+    """
+    records, counts = run.manifest["tasks"], run.manifest["nodes"]
+    growing = [
+        r
+        for r in records
+        if not r["reads_interactions"] and len(nodes[r["node"]]) > counts[r["node"]]
+    ]
+    tasks = {r["name"]: _rebuilt(r) for r in growing if r["settings"]} | {t.name: t for t in given}
+    if missing := [r["name"] for r in growing if r["name"] not in tasks]:
+        raise HyperrecError(
+            f"new nodes need the custom task {listing(missing)}; pass its file with --task"
+        )
+    compiled, unknown = [], {}
+    for record in records:
+        name, node = record["name"], record["node"]
+        members, names = run.contents.memberships(name), Vocabulary(run.contents.hyperedges(name))
+        if record["kind"] == "Interactions":
+            names = nodes["item" if node == "user" else "user"]
+        elif record in growing:
+            frame = run_task(tasks[name], train, [record["fitted"]])[1]
+            members, names, unknown[name] = _with_new(
+                name, members, names, frame[node], frame, nodes[node], counts[node]
+            )
+        task = _Named(name, node, pretrain=record["pretrain"])
+        compiled.append(
+            CompiledTask(
+                task,
+                record["fitted"],
+                names,
+                len(nodes[node]),
+                members,
+                record["reads_interactions"],
+                (),
+            )
+        )
+    return compiled, {task: names for task, names in unknown.items() if names}
+
+
+def _rebuilt(record: Mapping[str, Any]) -> Task:
+    kind = getattr(built_in, record["kind"], None)
+    if not (isinstance(kind, type) and issubclass(kind, Task)):
+        raise HyperrecError(f"the run has a task of the unknown kind {record['kind']!r}")
+    return kind(**record["settings"])
+
+
+def _with_new(
+    task: str,
+    old: Memberships,
+    names: Vocabulary,
+    ids: pd.Series,
+    frame: pd.DataFrame,
+    nodes: Vocabulary,
+    count: int,
+) -> tuple[Memberships, Vocabulary, list[str]]:
+    node, edge = nodes.nums(as_text(ids)), as_text(frame["hyperedge"])
+    is_new, known = node >= count, np.isin(names.nums(edge), old.hyperedge)
+    # A new hyperedge can still place a new node, if old ones are in it, as in a relation.
+    joins = edge.isin(edge[is_new]) & edge.isin(edge[(node >= 0) & ~is_new])
+    kept = np.where(known, is_new, joins)
+    names = names.extended(pd.Index(edge[kept].unique(), dtype="str"))
+    new = number_memberships(task, ids[kept], frame[kept], nodes, names)
+    columns = [
+        np.concatenate([getattr(m, name) for m in (old, new)])
+        for name in ("node", "hyperedge", "weights", "roles")
+    ]
+    order = np.lexsort([columns[3], columns[0], columns[1]])
+    return (
+        Memberships(*(column[order] for column in columns)),
+        names,
+        sorted(edge[is_new & ~kept].unique()),
+    )

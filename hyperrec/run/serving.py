@@ -1,0 +1,122 @@
+"""Ranking from a saved run in one scenario. What it lays out is kept for the next call."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from hyperrec.data import Histories, Vocabulary
+from hyperrec.data.histories import indicator
+from hyperrec.errors import HyperrecError
+from hyperrec.ranking.outputs import Counts, Outputs
+from hyperrec.ranking.top_k import NO_ITEM, Ranker
+from hyperrec.recipes import RECIPES
+from hyperrec.recipes.snapshot import EVERYWHERE, Snapshot
+from hyperrec.run.contents import Contents
+
+
+class Lists(NamedTuple):
+    """An entry for each place that is filled."""
+
+    query: np.ndarray
+    rank: np.ndarray
+    node: np.ndarray
+    score: np.ndarray
+
+    @classmethod
+    def of(cls, nodes: np.ndarray, scores: np.ndarray) -> "Lists":
+        query, place = np.nonzero(nodes != NO_ITEM)
+        return cls(query, place + 1, nodes[query, place], scores[query, place])
+
+
+class Serving:
+    def __init__(self, contents: Contents, outputs: Outputs, scenario: int) -> None:
+        self.contents, self.outputs, self.scenario = contents, outputs, scenario
+        self._cosines: dict[str, tuple[np.ndarray, Ranker]] = {}
+
+    def for_users(
+        self, known: Histories, users: np.ndarray, k: int, blocked: np.ndarray | None
+    ) -> Lists:
+        outputs = self.outputs
+        asked = outputs.voters(known) if isinstance(outputs, Counts) else outputs.users["known"]
+        seen = known.seen[users] if self.contents.manifest["mask_seen"] else None
+        return Lists.of(*self._ranker(asked[users], k, seen, blocked))
+
+    def for_history(
+        self, items: np.ndarray, k: int, blocked: np.ndarray | None
+    ) -> tuple[Lists, bool]:
+        """The list, and whether it is the fallback."""
+        asked, fallback = self.read(items)
+        if self.contents.manifest["mask_seen"]:
+            blocked = (
+                np.zeros(self._ranker.count, dtype=bool) if blocked is None else blocked.copy()
+            )
+            blocked[items] = True
+        return Lists.of(*self._ranker(asked, k, None, blocked)), fallback
+
+    def read(self, items: np.ndarray) -> tuple[np.ndarray, bool]:
+        """A history's vector, or its votes, as one row."""
+        shape = 1, self.contents.manifest["nodes"]["item"]
+        history = Histories.of_events(
+            np.zeros_like(items), items, np.ones(len(items), np.float32), shape
+        )
+        if isinstance(self.outputs, Counts):
+            return self.outputs.voters(history), not len(items)
+        vectors, blank = self._snapshot.users(history, torch.from_numpy(self.outputs.nodes["item"]))
+        return (vectors + self._shift).numpy(), bool(blank)
+
+    def similar(
+        self, node: str, vectors: np.ndarray, nums: np.ndarray, k: int, blocked: np.ndarray | None
+    ) -> Lists:
+        if node not in self._cosines:
+            units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
+            self._cosines[node] = units, Ranker(units)
+        units, ranker = self._cosines[node]
+        itself = indicator(np.arange(len(nums)), nums, (len(nums), len(units)))
+        return Lists.of(*ranker(units[nums], k, itself, blocked))
+
+    @cached_property
+    def _ranker(self) -> Ranker:
+        return Ranker(
+            self.outputs if isinstance(self.outputs, Counts) else self.outputs.nodes["item"]
+        )
+
+    @cached_property
+    def _snapshot(self) -> Snapshot:
+        snapshots = restore(self.contents)
+        return snapshots.get(str(self.scenario), snapshots[EVERYWHERE])
+
+    @cached_property
+    def _shift(self) -> torch.Tensor | float:
+        return self._snapshot.shift(self.scenario)
+
+
+def restore(contents: Contents) -> dict[str, Snapshot]:
+    manifest = contents.manifest
+    if not (
+        keys := dict.fromkeys(name.partition("/")[0] for name in contents.output_group("snapshots"))
+    ):
+        raise HyperrecError(
+            f"this run, of hyperrec {manifest['hyperrec']}, kept too little to read new histories "
+            "or to place new items; train it again, with --warm-start"
+        )
+    recipe = RECIPES[manifest["recipe"]].parse(manifest["settings"], "the run")
+    return {
+        key: recipe.restore(contents.output_group(f"snapshots/{key}"), manifest["chosen"])
+        for key in keys
+    }
+
+
+def blocked_by(
+    nodes: Vocabulary, allowed: Iterable[str] | None, excluded: Iterable[str] | None
+) -> np.ndarray | None:
+    """An ID that the run does not know is in no list anyway."""
+    if allowed is None and excluded is None:
+        return None
+    blocked = np.full(len(nodes), allowed is not None)
+    for ids, value in ((allowed, False), (excluded, True)):
+        if ids is not None:
+            blocked[nodes.look_up(ids)[0]] = value
+    return blocked

@@ -1,0 +1,227 @@
+"""New items, users and events in a trained run, with no training."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from hyperrec import __version__
+from hyperrec.console import Reporter
+from hyperrec.data import Dataset, Histories, Train, Vocabulary, load, make_split
+from hyperrec.data.times import as_numbers
+from hyperrec.errors import HyperrecError, listing
+from hyperrec.hypergraph import TypedHypergraph
+from hyperrec.plugins import Addition, gather
+from hyperrec.ranking.outputs import Counts, Vectors
+from hyperrec.recipes.placing import place
+from hyperrec.recipes.snapshot import EVERYWHERE, NewItems, Snapshot, padded
+from hyperrec.run import contents as saved
+from hyperrec.run import record, store
+from hyperrec.run.fit import as_dataset
+from hyperrec.run.growth import grown_tasks
+from hyperrec.run.run import Run, load_run
+from hyperrec.run.serving import restore
+from hyperrec.run.warm import row_keys
+from hyperrec.settings import within
+
+
+def update(
+    run: Run | str | PathLike[str],
+    data: Dataset | str | PathLike[str],
+    *,
+    plugins: Addition | Iterable[Addition] = (),
+    out: str | PathLike[str] | None = None,
+    overwrite: bool = False,
+    verbose: bool = True,
+) -> Run:
+    """A run that also has what is new in `data`. Its old items' vectors are the same, bit for bit.
+
+    Args:
+        data: the old data and the new. A path is read with the run's own options.
+        plugins: the run's custom tasks, or the files that hold them.
+    """
+    run, reporter = run if isinstance(run, Run) else load_run(run), Reporter(verbose)
+    with ExitStack() as stack:
+        folder = stack.enter_context(store.claim(Path(out), overwrite)) if out else None
+        if isinstance(data, str | PathLike):
+            data = load(data, **run.manifest["data_options"])
+        updated = Run(_Update(run, as_dataset(data), plugins, reporter).contents())
+        reporter.say(*updated.manifest["updates"][-1]["notes"])
+        if folder:
+            store.write(updated.contents, folder)
+    return updated
+
+
+class _Update:
+    """New nodes are numbered after the old, so that all which the run holds keeps its place."""
+
+    def __init__(
+        self, run: Run, data: Dataset, plugins: Addition | Iterable[Addition], reporter: Reporter
+    ) -> None:
+        self.run, self.counts = run, run.manifest["nodes"]
+        self.nodes = {node: run.vocabulary(node) for node in self.counts}
+        if (self.nodes["item"].nums(data.vocabularies["item"].ids) < 0).all():
+            raise HyperrecError(
+                "the data has none of the run's items; give the old data with the new"
+            )
+        for node in ("user", "item"):
+            self.nodes[node] = self.nodes[node].extended(data.vocabularies[node].ids)
+        self.scenarios = list(dict.fromkeys([*run.manifest["scenarios"], *data.scenarios]))
+        self.events, self.is_new = _joined(
+            run.contents.tables["events"], data.interactions, self.nodes["user"]
+        )
+        self.user, self.item = (
+            self.nodes[node].nums(self.events[node]) for node in ("user", "item")
+        )
+        self.known = self._histories(np.ones(len(self.events), dtype=bool))
+
+        train = Train(make_split(data, "none", repeats=False))
+        self.tasks, self.unknown = grown_tasks(run, self.nodes, train, gather(plugins)[0])
+        rows = data.vocabularies["item"].nums(self.nodes["item"].ids[self.counts["item"] :])
+        graphs = TypedHypergraph(self.tasks, torch.device("cpu"))
+        self.new = NewItems(graphs, data.items.take(rows), reporter)
+
+    def contents(self) -> saved.Contents:
+        old, before = self.run.contents, self.run.contents.outputs()
+        if isinstance(before, Counts):
+            similarity, count = before.similarity.copy(), len(self.nodes["item"])
+            similarity.resize((count, count))
+            prior = np.pad(before.prior, (0, count - len(before.prior)))
+            arrays, notes = saved.output_arrays(Counts(prior, similarity, before.decay)), []
+        else:
+            outputs, snapshots = self._vectors(before)
+            arrays = saved.output_arrays(outputs) | saved.snapshot_arrays(snapshots)
+            notes = record.check_outputs(outputs)
+        for group in ("ratings", "said"):
+            arrays |= within(group, old.output_group(group))
+        return saved.Contents(
+            self._manifest(notes),
+            {
+                "weights": old.arrays["weights"],
+                "outputs": arrays,
+                "histories": saved.history_arrays({"known": self.known}),
+                "hypergraphs": saved.graph_arrays(self.tasks),
+            },
+            old.tables | saved.name_tables(self.nodes, self.tasks) | {"events": self.events},
+        )
+
+    def _manifest(self, notes: list[str]) -> dict[str, Any]:
+        manifest = self.run.manifest
+        added = {f"{node}s": len(self.nodes[node]) - self.counts[node] for node in ("item", "user")}
+        added["events"] = int(self.is_new.sum())
+        unknown = [
+            f"{task}: left out {len(names):,} values that training never saw: {listing(names)}"
+            for task, names in self.unknown.items()
+        ]
+        notes = [
+            "added " + ", ".join(f"{n:,} {kind}" for kind, n in added.items()),
+            *unknown,
+            *notes,
+        ]
+        facts = added | {
+            "unknown": {task: len(x) for task, x in self.unknown.items()},
+            "notes": notes,
+        }
+        return manifest | {
+            "hyperrec": __version__,
+            "format": saved.FORMAT,
+            "nodes": {node: len(ids) for node, ids in self.nodes.items()},
+            "scenarios": self.scenarios,
+            "figures_from": manifest.get("figures_from", "before the update"),
+            "updates": [*manifest.get("updates", []), facts],
+        }
+
+    @torch.no_grad()
+    def _vectors(self, before: Vectors) -> tuple[Vectors, dict[str, Snapshot]]:
+        snapshots, items, users, lost = restore(self.run.contents), {}, {}, {}
+        for key, snapshot in snapshots.items():
+            old = before if key == EVERYWHERE else before.within(int(key))
+            items[key] = torch.from_numpy(old.nodes["item"])
+            lost[key] = torch.zeros(0, dtype=torch.bool)
+            if len(self.new.table):
+                snapshots[key], added, lost[key] = snapshot.extended(items[key], self.new)
+                items[key] = torch.cat([items[key], added])
+            users[key] = self._users(snapshots[key], key, items[key], old)
+        (known, fallback), own = users.pop(EVERYWHERE), items.pop(EVERYWHERE)
+        return Vectors(
+            before.nodes | {"item": own.numpy()},
+            before.unplaced | {"item": np.append(before.unplaced["item"], lost[EVERYWHERE])},
+            {"known": known},
+            {"known": fallback},
+            before.shifts,
+            {key: x.numpy() for key, x in items.items()},
+            {key: x for key, (x, _) in users.items()},
+        ), snapshots
+
+    def _users(
+        self, snapshot: Snapshot, key: str, items: Tensor, old: Vectors
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A user moves as the history's reading does, and so keeps what the user tasks said."""
+        count, scenario = len(self.nodes["user"]), -1 if key == EVERYWHERE else int(key)
+        vectors = padded(torch.from_numpy(old.users["known"]), count)
+        fallback = np.pad(
+            old.fallback["known"], (0, count - self.counts["user"]), constant_values=True
+        )
+        changed = np.union1d(self.user[self.is_new], np.arange(self.counts["user"], count))
+        if not len(changed):
+            return vectors.numpy(), fallback
+
+        def read(events: np.ndarray) -> tuple[Tensor, Tensor]:
+            histories, inside = self._histories(events).take(changed), None
+            if key != EVERYWHERE:
+                inside = (self.events["scenario"] == self.scenarios[scenario]).to_numpy()[events][
+                    histories.event_row
+                ]
+            users, blank = snapshot.users(histories, items, inside)
+            return users + snapshot.shift(scenario), blank
+
+        (then, was_blank), (now, blank) = read(~self.is_new), read(np.ones_like(self.is_new))
+        moved = torch.where(was_blank[:, None], now, vectors[changed] + (now - then))
+        vectors[changed] = torch.where(
+            blank[:, None] & torch.from_numpy(~fallback[changed])[:, None], vectors[changed], moved
+        )
+        fallback[changed] &= blank.numpy()
+
+        newcomers, graphs = (
+            np.flatnonzero(fallback[self.counts["user"] :]) + self.counts["user"],
+            self.new.graphs,
+        )
+        if len(newcomers) and not fallback.all():
+            placed, lost = place(vectors, torch.from_numpy(~fallback), graphs.over("user").values())
+            newcomers = newcomers[~lost.numpy()[newcomers]]
+            vectors[newcomers], fallback[newcomers] = placed[newcomers], False
+        return vectors.numpy(), fallback
+
+    def _histories(self, events: np.ndarray) -> Histories:
+        weight = (
+            self.events["weight"].fillna(1) if "weight" in self.events else np.ones(len(events))
+        )
+        shape = len(self.nodes["user"]), len(self.nodes["item"])
+        return Histories.of_events(
+            self.user[events], self.item[events], np.asarray(weight, np.float32)[events], shape
+        )
+
+
+def _joined(
+    old: pd.DataFrame, given: pd.DataFrame, users: Vocabulary
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """The run's events with those that it lacks, by user and then by time; and a mask of those."""
+    given = given.filter(saved.EVENT_COLUMNS)
+    for name in ("timestamp", "position", "scenario"):
+        kinds = [name in rows and [rows[name].dtype.kind == "M"] for rows in (old, given)]
+        if kinds[0] != kinds[1]:
+            raise HyperrecError(f"the run's events and the data differ in their {name} column")
+    keys = [pd.MultiIndex.from_frame(row_keys(rows)) for rows in (old, given)]
+    events = pd.concat(
+        [old.astype({"part": "str"}), given[~keys[1].isin(keys[0])].assign(part="new")],
+        ignore_index=True,
+    )
+    times = [as_numbers(events[name]) for name in ("position", "timestamp") if name in events]
+    order = np.lexsort([*times, users.nums(events["user"])])
+    return events.take(order).reset_index(drop=True), order >= len(old)
