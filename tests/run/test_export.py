@@ -1,0 +1,178 @@
+"""Each format, in the hands of its real consumer."""
+
+import json
+import os
+import subprocess
+from urllib.parse import unquote
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import AWKWARD_IDS, checkerboard, quick_fit
+
+import hyperrec as hr
+from hyperrec.run.export import read_items
+from hyperrec.run.formats import FORMATS
+
+ODD = [*AWKWARD_IDS, "50%20", "a\tb", "a\nb", "\\N", "a\\", "\u00a0x", "\\."]
+NAMES = {f"i{n}": name for n, name in enumerate(ODD)}
+
+
+@pytest.fixture(scope="module")
+def run():
+    frame, items = (table.replace({"item": NAMES}) for table in checkerboard())
+    return hr.fit(hr.Dataset(frame, items), settings={"train.epochs": 3}, verbose=False)
+
+
+def manifest(folder):
+    return json.loads((folder / "manifest.json").read_text())
+
+
+def lists(frame, by, of):
+    return frame.groupby(by)[of].agg(list).to_dict()
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_every_id_and_number_comes_back_exactly(run, format, tmp_path):
+    run.export(tmp_path, format)
+    ids, vectors, _ = read_items(tmp_path)
+    assert list(ids) == list(run.embeddings().index)
+    assert np.array_equal(vectors.astype(np.float32), run.embeddings())
+    facts = manifest(tmp_path)
+    assert (facts["dimension"], facts["metric"], facts["run"]["recipe"]) == (256, "dot", "fused")
+    assert sorted(path.name for path in tmp_path.iterdir()) == sorted(
+        [*facts["files"], "manifest.json"]
+    )
+
+
+@pytest.mark.parametrize("format", ["npy", "parquet"])
+def test_faiss_finds_our_recommendations(run, format, tmp_path):
+    faiss = pytest.importorskip("faiss")
+
+    def read(path):
+        if format == "npy":
+            return json.loads(path.with_suffix(".ids.json").read_text()), np.load(path)
+        frame = pd.read_parquet(path)
+        return list(frame["id"]), np.stack(frame["vector"])
+
+    (users, queries), (items, vectors) = map(read, run.export(tmp_path, format))
+    index, seen = (
+        faiss.IndexFlatIP(256),
+        lists(pd.read_parquet(tmp_path / "seen.parquet"), "user", "item"),
+    )
+    index.add(vectors)
+    found = {
+        user: [items[n] for n in row if items[n] not in seen[user]][:5]
+        for user, row in zip(users, index.search(queries, 20)[1], strict=True)
+    }
+    assert found == lists(run.recommend(k=5), "user", "item")
+
+
+def test_gensim_finds_our_neighbours(run, tmp_path):
+    words = pytest.importorskip("gensim.models").KeyedVectors.load_word2vec_format(
+        run.export(tmp_path, "word2vec")[1]
+    )
+    found = {
+        unquote(key): [unquote(w) for w, _ in words.most_similar(key, topn=5)]
+        for key in words.index_to_key
+    }
+    assert found == lists(run.similar(k=5), "item", "similar")
+
+
+@pytest.mark.skipif(
+    "HYPERREC_POSTGRES" not in os.environ, reason="HYPERREC_POSTGRES names no server"
+)
+def test_postgresql_finds_our_recommendations(run, tmp_path):
+    run.export(tmp_path, "pgvector")
+    script = r"""
+        BEGIN;
+        CREATE EXTENSION IF NOT EXISTS vector;
+        CREATE TEMP TABLE items (id text PRIMARY KEY, vector vector(256));
+        CREATE TEMP TABLE users (LIKE items);
+        CREATE TEMP TABLE seen (user_id text, item_id text);
+        \copy items FROM 'item.copy'
+        \copy users FROM 'user.copy'
+        \copy seen FROM 'seen.copy'
+        SELECT json_object_agg(u.id, ARRAY(
+            SELECT id FROM items WHERE id NOT IN (SELECT item_id FROM seen WHERE user_id = u.id)
+            ORDER BY vector <#> u.vector LIMIT 5)) FROM users u;
+        ROLLBACK;
+    """
+    command = ["psql", "-XAtq", "-v", "ON_ERROR_STOP=1", os.environ["HYPERREC_POSTGRES"]]
+    answer = subprocess.run(
+        command, input=script.encode(), cwd=tmp_path, capture_output=True, check=True
+    )
+    assert json.loads(answer.stdout) == lists(run.recommend(k=5), "user", "item")
+
+
+def test_hyperedges_and_views_are_means(run, tmp_path):
+    *_, edges, view = run.export(tmp_path, hyperedges="item.genre", views=["item.genre"])
+    genre = checkerboard()[1].replace({"item": NAMES}).set_index("item")["genre"]
+    means = run.embeddings().groupby(genre).mean()
+    edges, view = pd.read_parquet(edges), pd.read_parquet(view)
+    np.testing.assert_allclose(np.stack(edges["vector"]), means.loc[edges["id"]], atol=1e-5)
+    np.testing.assert_allclose(np.stack(view["vector"]), means.loc[genre[view["id"]]], atol=1e-5)
+    with pytest.raises(hr.HyperrecError, match=r"no task 'genre', only .*item\.genre"):
+        run.export(tmp_path, hyperedges="genre")
+
+
+@pytest.mark.parametrize("old", ["run", "parquet", "pgvector"])
+def test_aligning_undoes_a_rotation_and_keeps_the_scores(run, old, tmp_path):
+    turned = hr.Run(
+        type(run.contents)(run.manifest, dict(run.contents.arrays), run.contents.tables)
+    )
+    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(256, 256)))[0].astype(np.float32)
+    arrays = run.contents.arrays["outputs"]
+    turned.contents.arrays["outputs"] = arrays | {
+        key: arrays[key] @ turn for key in ("nodes/item", "users/known")
+    }
+    run.save(tmp_path / "old") if old == "run" else run.export(tmp_path / "old", old)
+    users, items = map(np.load, turned.export(tmp_path / "new", "npy", align_to=tmp_path / "old"))
+    np.testing.assert_allclose(items, run.embeddings(), atol=1e-3)
+    np.testing.assert_allclose(
+        users @ items.T, run.embeddings("user") @ run.embeddings().T, atol=1e-3
+    )
+    assert manifest(tmp_path / "new")["aligned"] == {
+        "shared_items": 40,
+        "mean_cosine": pytest.approx(1),
+    }
+
+
+def test_vectors_that_say_nothing_are_counted(cli, tmp_path):
+    items = pd.DataFrame({"item": ["i0", "x", "y", "z"]})
+    run = quick_fit(hr.Dataset(checkerboard()[0], items), "lightgcn")
+    run.contents.arrays["outputs"]["nodes/item"][0] = 0
+    run.save("run")
+    assert "item: 3 of 43 vectors are indistinguishable" in cli("export", "run", "--out", "out")[2]
+    facts = manifest(tmp_path / "out")["vectors"]["item"]
+    assert (facts["zero"], facts["unplaced"], facts["indistinguishable"]) == (1, 3, 3)
+    run.contents.arrays["outputs"]["nodes/item"][0] = np.nan
+    with pytest.raises(hr.HyperrecError, match="not finite"):
+        run.export("other")
+
+
+def test_an_export_is_replaced_whole_or_not_at_all(run, board, tmp_path, monkeypatch):
+    def files():
+        return {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+
+    (tmp_path / "notes.txt").write_text("mine")
+    run.export(tmp_path), run.export(tmp_path, "npy")
+    before, other = files(), quick_fit(board)
+    assert {"item.npy", "item.parquet"} <= before.keys()
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(pd.DataFrame, "to_parquet", lambda *_, **__: 1 / 0)  # the last file but one
+        other.export(tmp_path)
+    assert files() == before
+    other.export(tmp_path)
+    assert sorted(files()) == [
+        "item.parquet",
+        "manifest.json",
+        "notes.txt",
+        "seen.parquet",
+        "user.parquet",
+    ]
+    (tmp_path / "manifest.json").write_text('{"name": "my app"}')
+    with pytest.raises(
+        hr.HyperrecError, match=r"manifest\.json exists and is not an earlier export"
+    ):
+        other.export(tmp_path)

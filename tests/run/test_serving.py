@@ -1,0 +1,100 @@
+"""Raw histories, filters and neighbours."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import RECIPES, quick_fit, two_domains
+
+import hyperrec as hr
+
+
+@pytest.fixture(scope="module")
+def saved(shop, tmp_path_factory):
+    settings = {"model.text": "none", "train.epochs": 3}
+    hr.fit(shop, settings=settings, out=(folder := tmp_path_factory.mktemp("run")), verbose=False)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("recipe", "settings"),
+    [(recipe, {}) for recipe in RECIPES if recipe not in ("lightgcn", "ubert")]
+    + [("fused", {"model.sequence": kind}) for kind in ("pool", "gru")]
+    + [("mpt", {"model.lora": 2})],
+)
+def test_a_raw_history_gives_what_a_user_with_it_gets(board, recipe, settings, tmp_path):
+    if recipe in ("fused", "uprth"):
+        settings = settings | {"model.fusion": "none"}  # a raw history is in no user's hyperedge
+    quick_fit(board, recipe, settings, out=tmp_path)
+    run = hr.load_run(tmp_path)
+    for user in ("u0", "u7"):
+        found = run.recommend(history=board.interactions.query("user == @user")["item"])
+        expected = run.recommend(user)
+        assert list(found["item"]) == list(expected["item"])
+        assert list(found["score"]) == pytest.approx(list(expected["score"]), abs=1e-3)
+
+
+@pytest.mark.parametrize("recipe", RECIPES[:-1])
+def test_a_new_user_with_two_known_items_and_one_unknown(board, recipe):
+    run = quick_fit(board, recipe, {"train.epochs": 20})
+    before = run.recommend()
+    with pytest.warns(match="knows no item 'zz'"):
+        found = run.recommend(history=["i1", "zz", "i5"], k=4)
+    assert found.attrs["unknown"] == ["zz"]
+    assert {int(item[1:]) % 4 for item in found["item"]} == {1}
+    assert not {"i1", "i5"} & set(found["item"])
+    assert not found["fallback"].any()
+    assert run.recommend(history=[], k=1)["fallback"].all()
+    assert run.recommend().equals(before)
+
+
+@pytest.mark.parametrize("recipe", ["fused", "precise"])
+def test_a_history_is_read_in_its_scenario_and_its_vector_gives_the_scores(recipe):
+    settings = {"train.epochs": 12} | ({"targeted.keep": "always"} if recipe == "precise" else {})
+    run, history = (
+        quick_fit(hr.Dataset(two_domains()), recipe, settings),
+        ["food1", "tool7", "food2", "tool8"],
+    )
+    for scenario in ("food", "tool"):
+        found = run.recommend(history=history, k=3, scenario=scenario)
+        assert found["item"][0].startswith(scenario)
+        scores = run.embeddings("item", scenario) @ run.embed(history, scenario)
+        assert list(scores[found["item"]]) == pytest.approx(list(found["score"]), abs=1e-3)
+
+
+@pytest.mark.parametrize("who", [{"users": "u1"}, {"history": ["i0001", "i0002"]}])
+def test_filters_come_before_the_k_best(saved, who):
+    run = hr.load_run(saved)
+    whole = list(run.recommend(k=100, **who)["item"])
+    three = [whole[60], whole[5], whole[30]]
+    assert list(run.recommend(allowed=[*three, "gone"], **who)["item"]) == [
+        whole[5],
+        whole[30],
+        whole[60],
+    ]
+    found = run.recommend(excluded=whole[:2], **who)
+    assert (list(found["item"]), list(found["rank"])) == (whole[2:12], list(range(1, 11)))
+    assert run.recommend(allowed=three, excluded=three, **who).empty
+    assert run.recommend(allowed=[], **who).empty
+
+
+@pytest.mark.parametrize("node", ["item", "user"])
+def test_similar_is_the_cosine(saved, node):
+    run = hr.load_run(saved)
+    vectors = run.embeddings(node)
+    units = vectors.div(np.linalg.norm(vectors, axis=1), axis="index")
+    for own, rows in run.similar(k=3, node=node, excluded=vectors.index[:20]).groupby(node):
+        best = (units[20:] @ units.loc[own]).drop(own, errors="ignore").nlargest(3)
+        assert list(rows["score"]) == pytest.approx(list(best), abs=1e-5)
+        assert list(units.loc[rows["similar"]] @ units.loc[own]) == pytest.approx(
+            list(best), abs=1e-5
+        )
+
+
+def test_the_commands(saved, cli, tmp_path):
+    (tmp_path / "stock.txt").write_bytes(b"\xef\xbb\xbfi0003\r\ni0004 \r\n\r\ni0005\r\n")
+    history = "--history", "i0003", "--history", "zz"
+    status, _, err = cli("recommend", saved, *history, "--allow", "stock.txt", "--out", "a.csv")
+    assert (status, set(pd.read_csv("a.csv")["item"])) == (0, {"i0004", "i0005"})
+    assert "unknown items zz" in err
+    assert cli("similar", saved, "i0003", "--allow", "stock.txt")[1].count("\ni0003,") == 2
+    assert "not both" in cli("recommend", saved, "u1", *history)[2]
