@@ -19,6 +19,7 @@ from hyperrec.run.formats import FORMATS
 
 MANIFEST = "manifest.json"
 _FORMAT = 1
+_ROTATION = "rotation.npy"
 
 
 class Embeddings(NamedTuple):
@@ -34,6 +35,7 @@ def write_export(
     sets: Mapping[str, Embeddings],
     seen: pd.DataFrame,
     facts: dict[str, Any],
+    turn: np.ndarray | None,
 ) -> list[Path]:
     """Returns the file of each set's vectors. Only the files of an earlier export are replaced."""
     if format not in FORMATS:
@@ -54,7 +56,11 @@ def write_export(
         },
         "seen": form.seen,
     }
-    ours = {form.seen, *(file for its in files.values() for file in its)}
+    ours = {
+        form.seen,
+        *(file for its in files.values() for file in its),
+        *[_ROTATION] * (turn is not None),
+    }
     with sole_writer(folder):
         settle(folder, MANIFEST)
         earlier = read_manifest(folder)
@@ -71,6 +77,8 @@ def write_export(
             for name, (ids, vectors, _) in sets.items():
                 form.write(ids, vectors, *(staging / file for file in files[name]))
             form.write_seen(seen, staging / form.seen)
+            if turn is not None:
+                np.save(staging / _ROTATION, turn.astype(np.float32))
             with atomic(staging / MANIFEST) as path:
                 path.write_text(json.dumps(manifest, indent=1))
     return [folder / its[0] for its in files.values()]

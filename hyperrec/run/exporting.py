@@ -24,7 +24,7 @@ def export_run(
     old: Embeddings | None,
 ) -> list[Path]:
     """`tasks` names those whose `hyperedges`, and those whose `view`, are wanted."""
-    manifest, alignment = contents.manifest, None
+    manifest, turn, alignment = contents.manifest, None, None
     if old is not None:
         turn, alignment = rotation(nodes["item"], old)
         nodes = {
@@ -52,7 +52,7 @@ def export_run(
         "mask_seen": manifest["mask_seen"],
         "aligned": alignment,
     }
-    return write_export(folder, format, sets, pairs, facts)
+    return write_export(folder, format, sets, pairs, facts, turn)
 
 
 def _turned(vectors: np.ndarray, turn: np.ndarray) -> np.ndarray:

@@ -132,6 +132,8 @@ def test_aligning_undoes_a_rotation_and_keeps_the_scores(run, old, tmp_path):
     np.testing.assert_allclose(
         users @ items.T, run.embeddings("user") @ run.embeddings().T, atol=1e-3
     )
+    again = turned.embeddings() @ np.load(tmp_path / "new" / "rotation.npy")
+    np.testing.assert_allclose(again, items, atol=1e-3)
     assert manifest(tmp_path / "new")["aligned"] == {
         "shared_items": 40,
         "mean_cosine": pytest.approx(1),
