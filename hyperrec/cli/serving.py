@@ -77,7 +77,9 @@ def recommend(
         show.remark(f"skipped the unknown items {listing(unknown)}")
     fallback = rows["user"][rows["fallback"]].unique()
     _write(rows if mark_fallback else rows.drop(columns="fallback"), out)
-    if len(fallback):
+    if len(fallback) and history:
+        show.remark("no item of the history could be read, so this is the popularity fallback")
+    elif len(fallback):
         show.remark(
             f"{len(fallback):,} users have no history and got the popularity fallback: "
             f"{listing(fallback)}; --mark-fallback marks their rows"

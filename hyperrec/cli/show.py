@@ -90,7 +90,7 @@ def survey(facts: Mapping[str, Any]) -> None:
 def metrics(manifest: Mapping[str, Any], figures: Mapping[str, Any]) -> None:
     """Each part's figures beside those of popularity and plain biases, and then each scenario's."""
     if not figures:
-        print("nothing was held out, so there are no metrics")
+        print("no held-out rows could be scored, so there are no metrics")
         return
     columns, rival = {}, "popular, biases" if manifest.get("biases") else "popular"
     baselines = merged(manifest["popularity"], manifest.get("biases", {}))

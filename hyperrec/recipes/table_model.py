@@ -68,11 +68,16 @@ class TableRecipe(Recipe):
 
     def settled(self, manifest: Mapping[str, Any]) -> Self:
         """The best penalty, for as many epochs as it took."""
-        if not (judged := [r for r in manifest["log"] if r["validation"] is not None]):
-            return self
-        best, stages = max(judged, key=lambda r: r["validation"]), [r["stage"] for r in judged]
-        l2 = self.train.l2[list(dict.fromkeys(stages)).index(best["stage"])]
-        choice = {"l2": (l2,), "blind_epochs": best["epoch"]}
+        trained = manifest["settings"]["train"]
+        l2, epochs = trained["l2"][0], trained.get("blind_epochs")
+        if judged := [record for record in manifest["log"] if record["validation"] is not None]:
+            best = max(judged, key=lambda record: record["validation"])
+            stages = list(dict.fromkeys(record["stage"] for record in judged))
+            l2, epochs = trained["l2"][stages.index(best["stage"])], best["epoch"]
+        choice: dict[str, Any] = {"l2": (l2,) if len(self.train.l2) > 1 else self.train.l2}
+        choice["blind_epochs"] = self.train.blind_epochs or (
+            epochs and min(epochs, self.train.epochs or epochs)
+        )
         return self.model_copy(update={"train": self.train.model_copy(update=choice)})
 
 

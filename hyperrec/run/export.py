@@ -78,7 +78,7 @@ def write_export(
                 form.write(ids, vectors, *(staging / file for file in files[name]))
             form.write_seen(seen, staging / form.seen)
             if turn is not None:
-                np.save(staging / _ROTATION, turn.astype(np.float32))
+                np.save(staging / _ROTATION, turn)
             with atomic(staging / MANIFEST) as path:
                 path.write_text(json.dumps(manifest, indent=1))
     return [folder / its[0] for its in files.values()]
@@ -104,8 +104,18 @@ def read_items(folder: Path) -> Embeddings:
     return Embeddings(pd.Index(ids, dtype="str"), vectors)
 
 
-def rotation(new: Embeddings, old: Embeddings) -> tuple[np.ndarray, dict[str, Any]]:
-    """The orthogonal matrix that brings the shared items closest to their old vectors."""
+def read_rotation(folder: Path) -> np.ndarray | None:
+    manifest = read_manifest(folder)
+    return np.load(folder / _ROTATION) if manifest and manifest["aligned"] else None
+
+
+def rotation(
+    new: Embeddings, old: Embeddings, earlier: np.ndarray | None
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """The orthogonal matrix that brings the shared items closest to their old vectors.
+
+    If the `earlier` one, or none, already brings them there, as after an update, it is that.
+    """
     if (widths := (new.vectors.shape[1], old.vectors.shape[1]))[0] != widths[1]:
         raise HyperrecError("cannot align vectors of width {} to those of {}".format(*widths))
     rows = Vocabulary(old.ids).nums(new.ids)
@@ -113,7 +123,10 @@ def rotation(new: Embeddings, old: Embeddings) -> tuple[np.ndarray, dict[str, An
     if not len(x):
         raise HyperrecError("cannot align to vectors that share no item with these")
     left, _, right = np.linalg.svd(x.T @ y)
-    turn, lengths = left @ right, np.linalg.norm(x, axis=1) * np.linalg.norm(y, axis=1)
+    turn = np.eye(len(left)) if earlier is None else earlier
+    if not np.allclose(x @ turn, y, rtol=1e-6, atol=1e-9):
+        turn = left @ right
+    turn, lengths = turn.astype(np.float32), np.linalg.norm(x, axis=1) * np.linalg.norm(y, axis=1)
     cosines = ((x @ turn) * y).sum(1) / lengths.clip(1e-12)
     return turn, {"shared_items": len(x), "mean_cosine": float(cosines.mean())}
 

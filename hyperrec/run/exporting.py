@@ -21,12 +21,15 @@ def export_run(
     scenario: str | None,
     nodes: dict[str, Embeddings],
     tasks: Mapping[str, str | Iterable[str]],
-    old: Embeddings | None,
+    old: tuple[Embeddings, np.ndarray | None] | None,
 ) -> list[Path]:
-    """`tasks` names those whose `hyperedges`, and those whose `view`, are wanted."""
+    """`tasks` names those whose `hyperedges`, and those whose `view`, are wanted.
+
+    `old` is the items to align to, with the rotation that they had.
+    """
     manifest, turn, alignment = contents.manifest, None, None
     if old is not None:
-        turn, alignment = rotation(nodes["item"], old)
+        turn, alignment = rotation(nodes["item"], *old)
         nodes = {
             node: its._replace(vectors=_turned(its.vectors, turn)) for node, its in nodes.items()
         }
@@ -56,7 +59,7 @@ def export_run(
 
 
 def _turned(vectors: np.ndarray, turn: np.ndarray) -> np.ndarray:
-    return (vectors @ turn).astype(np.float32)
+    return (vectors.astype(float) @ turn).astype(np.float32)
 
 
 def _of_task(contents: Contents, nodes: dict[str, Embeddings], kind: str, task: str) -> Embeddings:

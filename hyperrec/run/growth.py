@@ -12,7 +12,8 @@ from hyperrec.data import Train, Vocabulary
 from hyperrec.data.vocabulary import as_text
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.run.run import Run
-from hyperrec.tasks import CompiledTask, Memberships, Task
+from hyperrec.tasks import Bins, CompiledTask, Memberships, Task
+from hyperrec.tasks.attributes import ColumnTask
 from hyperrec.tasks.compile import number_memberships, run_task
 
 
@@ -50,6 +51,7 @@ def grown_tasks(
         if record["kind"] == "Interactions":
             names = nodes["item" if node == "user" else "user"]
         elif record in growing:
+            _require_column(tasks[name], train)
             frame = run_task(tasks[name], train, [record["fitted"]])[1]
             members, names, unknown[name] = _with_new(
                 name, members, names, frame[node], frame, nodes[node], counts[node]
@@ -74,6 +76,16 @@ def _rebuilt(record: Mapping[str, Any]) -> Task:
     if not (isinstance(kind, type) and issubclass(kind, Task)):
         raise HyperrecError(f"the run has a task of the unknown kind {record['kind']!r}")
     return kind(**record["settings"])
+
+
+def _require_column(task: Task, train: Train) -> None:
+    if not isinstance(task, ColumnTask):
+        return
+    table, where = train.nodes(task.node), f"the {task.node}s' column {task.column!r}"
+    if task.column not in table:
+        raise HyperrecError(f"new {task.node}s need {where}; name its file with --{task.node}s")
+    if isinstance(task, Bins) and table[task.column].dtype.kind not in "fiuM":
+        raise HyperrecError(f"{where} held numbers, and now over a tenth of it does not")
 
 
 def _with_new(

@@ -18,7 +18,7 @@ from hyperrec.ranking.outputs import Outputs, Vectors
 from hyperrec.run import store
 from hyperrec.run.contents import Contents
 from hyperrec.run.explain import explain
-from hyperrec.run.export import Embeddings, read_items, read_manifest
+from hyperrec.run.export import Embeddings, read_items, read_manifest, read_rotation
 from hyperrec.run.predict import Rate, rating_function, scores
 from hyperrec.settings import merged
 
@@ -249,13 +249,13 @@ class Run:
         """
         from hyperrec.run.exporting import export_run
 
-        if isinstance(align_to, str | PathLike) and not read_manifest(old := Path(align_to)):
-            align_to = load_run(old) if store.is_finished(old) else old
-        items: Embeddings | None
+        if isinstance(align_to, str | PathLike) and store.is_finished(Path(align_to)):
+            align_to = align_to if read_manifest(Path(align_to)) else load_run(align_to)
+        items: tuple[Embeddings, np.ndarray | None] | None = None
         if isinstance(align_to, Run):
-            items = align_to._embeddings("item", scenario)
-        else:
-            items = None if align_to is None else read_items(Path(align_to))
+            items = align_to._embeddings("item", scenario), None
+        elif align_to is not None:
+            items = read_items(Path(align_to)), read_rotation(Path(align_to))
         sets = {node: self._embeddings(node, scenario) for node in self._vectors(scenario)}
         tasks = {"hyperedges": hyperedges, "view": views}
         return export_run(self.contents, Path(out), format, scenario, sets, tasks, items)

@@ -17,6 +17,7 @@ from hyperrec.files import atomic, is_staged, settle, sole_writer, staged
 from hyperrec.run.contents import ARRAYS, FILES, FORMAT, MANIFEST, TABLES, Contents
 
 CHECKPOINT = "hyperrec-checkpoint.safetensors"
+BEFORE_REFIT = ".before-the-refit"
 
 
 @contextmanager
@@ -80,7 +81,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         with claim(folder, may_hold_a_run=True):  # which finishes a save that was cut short
             pass
     if not (folder / MANIFEST).is_file():
-        if (folder / CHECKPOINT).exists():
+        if (folder / CHECKPOINT).exists() or (folder / BEFORE_REFIT).exists():
             raise HyperrecError(
                 f"{folder} is unfinished; finish it with `hyperrec train ... --resume`"
             )

@@ -33,7 +33,6 @@ from hyperrec.training import Checkpoint, train
 from hyperrec.training.checkpoint import require_same
 from hyperrec.training.devices import seeded
 
-_FIRST = ".before-the-refit"
 _FIGURES = ("split", "not_split", "metrics", "popularity", "ratings", "biases")
 _FEWEST_QUERIES = 200
 """With fewer that a warm start has not trained on, validation would pick by luck."""
@@ -55,19 +54,28 @@ class Training:
         everything = replace(split, part=np.full_like(split.part, Part.TRAIN))
         if split.rows(Part.TRAIN).all():
             return self.run(config, split, folder)
-        if folder and self.resume and not self.overwrite and store.is_finished(folder):
+        under_way = folder and (folder / store.BEFORE_REFIT).exists()
+        if (
+            folder
+            and self.resume
+            and not (self.overwrite or under_way)
+            and store.is_finished(folder)
+        ):
             finished = load_run(folder).manifest  # which the run must then be equal to
             return self.run(config, everything, folder, finished.get("refit", finished))
         if folder is None:
             first = self.run(config, split, None)
         else:
-            with store.claim(folder / _FIRST, may_hold_a_run=True) as inner:
+            with store.claim(folder / store.BEFORE_REFIT, may_hold_a_run=True) as inner:
                 first = self.run(config, split, inner)
         self.reporter.say("training again, on all rows")
-        before = {name: first.manifest[name] for name in (*_FIGURES, "chosen", "log", "scenarios")}
-        run = self.run(config, everything, folder, before)
+        before = {
+            name: first.manifest[name]
+            for name in (*_FIGURES, "chosen", "log", "scenarios", "settings")
+        }
+        run = replace(self, overwrite=True).run(config, everything, folder, before)
         if folder:
-            shutil.rmtree(folder / _FIRST)
+            shutil.rmtree(folder / store.BEFORE_REFIT)
         return run
 
     def run(
@@ -90,11 +98,16 @@ class Training:
         config.check(split, warm=source is not None)
         trained = warm.already_trained(split, source)
         split, notes = _worth_validating(split, trained)
+        same = source.manifest if source and _same_model(config, source.manifest) else None
+        if same and not before and not split.rows(Part.VALID).any():
+            config = config.settled(same)
         with _timed(seconds, "text"):
             pretrained = config.pretrained(split, self.device, reporter)
         with _timed(seconds, "compile"):
             folds = config.folds(split, split.seed)
-            compiled, left_out = compile_tasks(self.tasks, split, folds)
+            compiled, left_out = compile_tasks(
+                self.tasks, split, folds, warm.bins(self.tasks, source)
+            )
             graphs = TypedHypergraph(compiled, self.device)
         histories = {"known": Histories.known(split)}
         histories |= {
@@ -106,9 +119,12 @@ class Training:
         problem = Problem(
             split, graphs, folds, valid, self.device, pretrained, plugins=self.plugins
         )
-        if source and _same_model(config, source.manifest):
-            novelty = float(1 - trained[split.rows(Part.TRAIN)].mean())
-            problem = replace(problem, earlier=source.manifest["chosen"], novelty=novelty)
+        if same:
+            problem = replace(problem, earlier=same["chosen"])
+            if [task["name"] for task in same["tasks"]] == [c.task.name for c in compiled]:
+                problem = replace(
+                    problem, novelty=float(1 - trained[split.rows(Part.TRAIN)].mean())
+                )
         if before:
             problem = replace(problem, earlier=before["chosen"])
         torch.manual_seed(self.seed)

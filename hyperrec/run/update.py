@@ -74,7 +74,10 @@ class _Update:
             self.nodes[node] = self.nodes[node].extended(data.vocabularies[node].ids)
         self.scenarios = list(dict.fromkeys([*run.manifest["scenarios"], *data.scenarios]))
         self.events, self.is_new = _joined(
-            run.contents.tables["events"], data.interactions, self.nodes["user"]
+            run.contents.tables["events"],
+            data.interactions,
+            self.nodes["user"],
+            not run.manifest["mask_seen"],
         )
         self.user, self.item = (
             self.nodes[node].nums(self.events[node]) for node in ("user", "item")
@@ -124,10 +127,12 @@ class _Update:
             *unknown,
             *notes,
         ]
-        facts = added | {
+        facts: dict[str, Any] = added | {
             "unknown": {task: len(x) for task, x in self.unknown.items()},
             "notes": notes,
         }
+        ids = [self.events[["user", "item"]], *(its.ids for its in self.nodes.values())]
+        facts["digest"] = str([int(pd.util.hash_pandas_object(its).sum()) for its in ids])
         return manifest | {
             "hyperrec": __version__,
             "format": saved.FORMAT,
@@ -209,7 +214,7 @@ class _Update:
 
 
 def _joined(
-    old: pd.DataFrame, given: pd.DataFrame, users: Vocabulary
+    old: pd.DataFrame, given: pd.DataFrame, users: Vocabulary, repeats: bool
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """The run's events with those that it lacks, by user and then by time; and a mask of those."""
     given = given.filter(saved.EVENT_COLUMNS)
@@ -217,7 +222,11 @@ def _joined(
         kinds = [name in rows and [rows[name].dtype.kind == "M"] for rows in (old, given)]
         if kinds[0] != kinds[1]:
             raise HyperrecError(f"the run's events and the data differ in their {name} column")
-    keys = [pd.MultiIndex.from_frame(row_keys(rows)) for rows in (old, given)]
+    keys = []
+    for rows in (old, given):
+        # Without repeats the pair says enough, and a renumbered position makes no new event.
+        key = row_keys(rows) if repeats else rows[["user", "item"]]
+        keys.append(pd.MultiIndex.from_frame(key.assign(count=key.groupby([*key]).cumcount())))
     events = pd.concat(
         [old.astype({"part": "str"}), given[~keys[1].isin(keys[0])].assign(part="new")],
         ignore_index=True,

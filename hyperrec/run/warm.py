@@ -1,5 +1,9 @@
 """Starting from another run: vectors follow their names, and its training rows are not scored."""
 
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import torch
@@ -10,7 +14,7 @@ from hyperrec.data.times import as_numbers
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.recipes import Model
 from hyperrec.run.run import Run
-from hyperrec.tasks import CompiledTask
+from hyperrec.tasks import Bins, CompiledTask, Task
 
 
 @torch.no_grad()
@@ -57,6 +61,15 @@ def fill(model: Model, data: Dataset, compiled: list[CompiledTask], source: Run)
             "use the warm start's settings and tasks, or leave out targeted.only"
         )
     return notes + [f"warm start: nothing fits the {listing(anew)}"] * bool(anew)
+
+
+def bins(tasks: Sequence[Task], source: Run | None) -> dict[str, Any]:
+    """The source's edges. Quantiles shift with each new item, and a bin is named by its edges."""
+    records = {record["name"]: record for record in source.manifest["tasks"]} if source else {}
+    alike = (
+        t for t in tasks if type(t) is Bins and records.get(t.name, {}).get("settings") == asdict(t)
+    )
+    return {task.name: records[task.name]["fitted"] for task in alike}
 
 
 def _copy_rows(old: np.ndarray, rows: np.ndarray, new: Tensor) -> int:

@@ -2,9 +2,10 @@
 
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -67,12 +68,18 @@ class CompiledTask:
 
 
 def compile_tasks(
-    tasks: Sequence[Task], split: Split, folds: Folds | None = None
+    tasks: Sequence[Task],
+    split: Split,
+    folds: Folds | None = None,
+    fitted: Mapping[str, Any] = MappingProxyType({}),
 ) -> tuple[list[CompiledTask], list[str]]:
-    """The tasks that have hyperedges, and notes on what was left out."""
+    """Those that have hyperedges, and notes on the rest. `fitted` stands in for some fits."""
     _check(tasks, split)
     notes: list[str] = []
-    compiled = [_compile(task, split, folds, notes) for task in tasks]
+    compiled = [
+        _compile(task, split, folds, notes, [fitted[task.name]] if task.name in fitted else [])
+        for task in tasks
+    ]
     notes += [
         f"left out the task {c.task.name}: it has no hyperedges" for c in compiled if not c.whole
     ]
@@ -94,9 +101,11 @@ def _check(tasks: Sequence[Task], split: Split) -> None:
         names.add(task.name)
 
 
-def _compile(task: Task, split: Split, folds: Folds | None, notes: list[str]) -> CompiledTask:
+def _compile(
+    task: Task, split: Split, folds: Folds | None, notes: list[str], saved: list[Any]
+) -> CompiledTask:
     train = Train(split)
-    fitted, whole = run_task(task, train)
+    fitted, whole = run_task(task, train, saved)
     frames = [whole]
     if folds is not None and train.interactions_were_read:
         # Fitting is repeated too: what a task learns from a target is as telling as the target.

@@ -132,6 +132,8 @@ def test_aligning_undoes_a_rotation_and_keeps_the_scores(run, old, tmp_path):
     np.testing.assert_allclose(
         users @ items.T, run.embeddings("user") @ run.embeddings().T, atol=1e-3
     )
+    turned.export(tmp_path / "next", "npy", align_to=tmp_path / "new")
+    assert np.array_equal(np.load(tmp_path / "next" / "item.npy"), items)
     again = turned.embeddings() @ np.load(tmp_path / "new" / "rotation.npy")
     np.testing.assert_allclose(again, items, atol=1e-3)
     assert manifest(tmp_path / "new")["aligned"] == {

@@ -213,3 +213,30 @@ def test_a_nightly_warm_start_after_a_refit_has_a_fixed_budget():
     assert [record["validation"] for record in run.manifest["log"]] == [None] * 4
     assert run.manifest["chosen"]["weights"] == source.manifest["chosen"]["weights"]
     assert run.evaluate()["test"]["queries"] == 1
+
+
+def test_only_events_that_are_new_are_added():
+    def added(run, rows, **options):
+        return update(run, hr.Dataset(rows, **options)).manifest["updates"][0]["events"]
+
+    window = ROWS[ROWS["position"] > 0].assign(position=lambda rows: rows["position"] - 1)
+    assert added(quick_fit(hr.Dataset(ROWS), "popular"), window) == 0
+    again = pd.concat([ROWS, ROWS[:1]])
+    assert added(quick_fit(hr.Dataset(ROWS, repeats=True), "popular"), again) == 1
+
+
+def test_a_refit_that_reads_histories_for_the_first_time_uses_its_network():
+    run = quick_fit(hr.Dataset(*checkerboard(100, 40, 3)), "fused", refit=True)
+    assert run.manifest["chosen"]["weights"]["network"] > 10
+    assert "figures are of another model" in str(run.manifest["notes"])
+
+
+def test_a_warm_start_keeps_bins_and_choices_and_trains_new_parts_in_full():
+    prices = pd.DataFrame({"item": [f"i{n}" for n in range(44)], "price": np.arange(44.0)})
+    source = quick_fit(hr.Dataset(ROWS, prices[:40]), "uprth", refit=True)
+    run = quick_fit(hr.Dataset(ROWS, prices), "uprth", warm_start=source)
+    assert run.contents.hyperedges("item.price").equals(source.contents.hyperedges("item.price"))
+    assert run.manifest["settings"]["train"] == source.manifest["settings"]["train"]
+    bare = quick_fit(hr.Dataset(ROWS), "fused", split="none")
+    richer = quick_fit(hr.Dataset(ROWS, prices), "fused", warm_start=bare)
+    assert richer.manifest["chosen"]["rate"] == 1

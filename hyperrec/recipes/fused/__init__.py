@@ -105,7 +105,11 @@ class Fused(Recipe):
         return FusedSnapshot.of(Snapshot.tensors_of(arrays), self.model, chosen)
 
     def settled(self, manifest: Mapping[str, Any]) -> Self:
-        if self.model.sequence != "precise":
+        if (
+            self.model.sequence != "precise"
+            or self.targeted.only
+            or not manifest["chosen"]["scenarios"]
+        ):
             return self
         serving = [name for name, its in manifest["chosen"]["scenarios"].items() if its["serves"]]
         choice = (
@@ -118,9 +122,15 @@ class Fused(Recipe):
         if backbone := problem.pretrained.backbone:
             sizes = {"dim": backbone.settings.dim, "layers": backbone.settings.layers}
             shape = shape.model_copy(update=sizes)
-        model = FusedModel(
-            problem, make_plan(problem.split, shape, self.train, problem.novelty), shape, self.train
+        plan, earlier = (
+            make_plan(problem.split, shape, self.train, problem.novelty),
+            problem.earlier,
         )
+        if earlier.get("sequence") != plan.sequence or earlier.get("text_columns") != text_columns(
+            problem.split.data
+        ):
+            plan = make_plan(problem.split, shape, self.train)  # an encoder starts from nothing
+        model = FusedModel(problem, plan, shape, self.train)
         return PreciseModel(model, self.targeted) if shape.sequence == "precise" else model
 
 

@@ -262,8 +262,9 @@ class FusedModel(Model):
             numbers, shares = scenario_shares(split, most=self.plan.spectral // 4)
             text = self.problem.pretrained.text
             counted = CountedPart(graphs, text, self.plan, numbers, self.tensor(shares))
-            earlier = {} if len(self.problem.valid) else self.problem.earlier.get("weights", {})
-            self.blend = Blend(items, counted, self.plan, bool(self.described.any()), earlier)
+            self.blend = Blend(
+                items, counted, self.plan, bool(self.described.any()), self._earlier_weights()
+            )
             if len(valid := self.problem.valid.sample(_QUERIES_TO_WEIGH)):
                 self.blend.tune(self.read(frozen, valid), mask_seen=not split.repeats)
             items = self.blend.items(self.blend.weights)
@@ -295,6 +296,15 @@ class FusedModel(Model):
                 F.normalize(table()), torch.stack(trained).any(0), graphs.over(node).values()
             )
         return self.vectors(nodes, lost, users, fallback, shifts)
+
+    def _earlier_weights(self) -> Mapping[str, float]:
+        """Without validation, those of an earlier run that read histories in the same way."""
+        earlier, plan = self.problem.earlier, asdict(self.plan)
+        alike = all(
+            earlier.get(name) == plan[name]
+            for name in ("has_histories", "single_items", "sequence")
+        )
+        return earlier.get("weights", {}) if alike and not len(self.problem.valid) else {}
 
     @torch.no_grad()
     def snapshots(self) -> dict[str, Snapshot]:
@@ -351,8 +361,12 @@ class FusedModel(Model):
             notes.append(semantics.describe())
         if chosen["objectives"]:
             notes.append(f"also predicting the hyperedges of {listing(chosen['objectives'], 20)}")
+        if (before := self.problem.earlier.get("sequence")) not in (None, self.plan.sequence):
+            notes.append(
+                f"the last training read histories by {before}: its figures are of another model"
+            )
         if self.blend:
-            source = "as before" if "weights" in self.problem.earlier else "by default"
+            source = "as before" if self._earlier_weights() else "by default"
             source = "from validation" if len(self.problem.valid) else source
             weights = (f"{name} {weight:.2g}" for name, weight in chosen["weights"].items())
             notes.append(f"weights of the score, {source}: {listing(weights, 30)}")
