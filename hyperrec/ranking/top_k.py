@@ -74,7 +74,7 @@ class Ranker:
     def _scores(self, queries: np.ndarray | sparse.csr_array) -> Tensor:
         """As [items, queries]: block maxima are fastest that way."""
         if self._votes is None:
-            return _products(self._rows, self._tensor(queries))
+            return products(self._rows, self._tensor(queries))
         votes = (queries @ self._votes).tocoo()
         query, item, vote = map(self._tensor, (*votes.coords, votes.data))
         scores = self._rows.expand(-1, queries.shape[0]).clone(
@@ -108,10 +108,12 @@ def top_k(
     )
 
 
-def _products(items: Tensor, users: Tensor) -> Tensor:
+def products(items: Tensor, users: Tensor) -> Tensor:
     """`items @ users.T`."""
-    if not items.is_cpu or len(users) == 1:
+    if not items.is_cpu:
         return items @ users.T
+    if len(users) == 1:  # bound by memory, which NumPy's BLAS reads faster
+        return torch.from_numpy(items.numpy() @ users[0].numpy())[:, None]
     # As a 1×1 convolution it runs in oneDNN, where a matrix product would go to MKL, which is
     # three times slower on AMD processors.
     image = items[None, :, None].permute(0, 3, 1, 2)

@@ -100,7 +100,8 @@ def _with_new(
     node, edge = nodes.nums(as_text(ids)), as_text(frame["hyperedge"])
     is_new, known = node >= count, np.isin(names.nums(edge), old.hyperedge)
     # A new hyperedge can still place a new node, if old ones are in it, as in a relation.
-    joins = edge.isin(edge[is_new]) & edge.isin(edge[(node >= 0) & ~is_new])
+    code = pd.factorize(edge)[0]
+    joins = np.isin(code, code[is_new]) & np.isin(code, code[(node >= 0) & ~is_new])
     kept = np.where(known, is_new, joins)
     names = names.extended(pd.Index(edge[kept].unique(), dtype="str"))
     new = number_memberships(task, ids[kept], frame[kept], nodes, names)

@@ -18,6 +18,7 @@ from hyperrec.encoders import spectral_features
 from hyperrec.encoders.features import centred
 from hyperrec.hypergraph import Hypergraph, TypedHypergraph
 from hyperrec.hypergraph.sparse import Pattern, SparseMatrix
+from hyperrec.ranking.top_k import products
 from hyperrec.recipes.fused.plan import Plan
 from hyperrec.recipes.placing import place
 from hyperrec.recipes.snapshot import padded
@@ -150,7 +151,7 @@ def _nearest(x: Tensor) -> Hypergraph:
     """A directed hyperedge from each item to those whose unit vectors are most like its own."""
     items, count, found = torch.arange(len(x), device=x.device), min(_NEIGHBOURS, len(x)), []
     for some in items.split(256):
-        cosines = x[some] @ x.T
+        cosines = products(x, x[some]).T.contiguous()
         cosines[some - some[0], some] = 0
         found.append(cosines.topk(count))
     weight, targets = (torch.cat(parts).flatten() for parts in zip(*found, strict=True))

@@ -1,7 +1,7 @@
 """The fused network after training, without its data or any user's code."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
@@ -45,12 +45,13 @@ class FusedSnapshot(Snapshot):
     shape: FusedSettings
     backbone: BackboneSettings | None
     text_columns: list[str]
+    _candidates: Tensor | None = field(default=None, init=False)
 
     @classmethod
     def of(
         cls, tensors: dict[str, Tensor], shape: FusedSettings, chosen: Mapping[str, Any]
     ) -> Self:
-        plan = Plan(**{field.name: chosen[field.name] for field in fields(Plan)})
+        plan = Plan(**{its.name: chosen[its.name] for its in fields(Plan)})
         backbone = BackboneSettings(**chosen["backbone"]) if "backbone" in chosen else None
         return cls(tensors, plan, shape, backbone, chosen["text_columns"])
 
@@ -58,7 +59,9 @@ class FusedSnapshot(Snapshot):
     def users(
         self, histories: Histories, items: Tensor, in_scenario: np.ndarray | None = None
     ) -> tuple[Tensor, Tensor]:
-        read, candidates = self.tensors["read"], items[:, : self.plan.dim]
+        if self._candidates is None:
+            self._candidates = items[:, : self.plan.dim].contiguous()
+        read, candidates = self.tensors["read"], self._candidates
         readable = (histories.weight > 0) & self._known[histories.item]
         states = self._history.states(
             read, events_of(histories, readable & self.plan.has_histories, in_scenario)
