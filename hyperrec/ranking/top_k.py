@@ -1,5 +1,7 @@
 """The k best items for each query, exactly, without ever holding all the scores."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 from scipy import sparse
@@ -73,6 +75,14 @@ class Ranker:
 
     def _scores(self, queries: np.ndarray | sparse.csr_array) -> Tensor:
         """As [items, queries]: block maxima are fastest that way."""
+        if self._votes is None and queries.shape[0] == 1 and self._rows.is_cpu:
+            # One query is bound by memory, which a weighted sum of columns reads thrice as fast.
+            columns, query = self._columns, self._tensor(queries[0])
+            bags = torch.tensor([0, len(columns) // 2])
+            halves = F.embedding_bag(
+                torch.arange(len(columns)), columns, bags, mode="sum", per_sample_weights=query
+            )
+            return halves.sum(0)[:, None]
         if self._votes is None:
             return products(self._rows, self._tensor(queries))
         votes = (queries @ self._votes).tocoo()
@@ -82,6 +92,10 @@ class Ranker:
         )
         scores[item, query] += vote
         return scores
+
+    @cached_property
+    def _columns(self) -> Tensor:
+        return self._rows.T.contiguous()
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         return torch.as_tensor(values, device=self.device)
@@ -112,8 +126,6 @@ def products(items: Tensor, users: Tensor) -> Tensor:
     """`items @ users.T`."""
     if not items.is_cpu:
         return items @ users.T
-    if len(users) == 1:  # bound by memory, which NumPy's BLAS reads faster
-        return torch.from_numpy(items.numpy() @ users[0].numpy())[:, None]
     # As a 1×1 convolution it runs in oneDNN, where a matrix product would go to MKL, which is
     # three times slower on AMD processors.
     image = items[None, :, None].permute(0, 3, 1, 2)
