@@ -210,7 +210,7 @@ def test_a_nightly_warm_start_after_a_refit_has_a_fixed_budget():
     )
     assert not run.manifest["mask_seen"]
     assert "too few to validate on" in str(run.manifest["notes"])
-    assert [record["validation"] for record in run.manifest["log"]] == [None] * 4
+    assert [record["validation"] for record in run.manifest["log"]] == [None] * 5
     assert run.manifest["chosen"]["weights"] == source.manifest["chosen"]["weights"]
     assert run.evaluate()["test"]["queries"] == 1
 
@@ -238,5 +238,5 @@ def test_a_warm_start_keeps_bins_and_choices_and_trains_new_parts_in_full():
     assert run.contents.hyperedges("item.price").equals(source.contents.hyperedges("item.price"))
     assert run.manifest["settings"]["train"] == source.manifest["settings"]["train"]
     bare = quick_fit(hr.Dataset(ROWS), "fused", split="none")
-    richer = quick_fit(hr.Dataset(ROWS, prices), "fused", warm_start=bare)
-    assert richer.manifest["chosen"]["rate"] == 1
+    richer = quick_fit(hr.Dataset(ROWS, prices), "fused", {"train.epochs": None}, warm_start=bare)
+    assert richer.manifest["chosen"]["epochs"] == 32

@@ -106,11 +106,7 @@ class FusedModel(Model):
     def stages(self) -> list[Stage]:
         name = "universal" if self.plan.sequence == "precise" else "train"
         thaw = self.shape.thaw if self.text_layer else "never"
-        stages = [
-            replace(
-                self.stage(name, self.plan.epochs, self.plan.rate, thaw == "always"), fresh=True
-            )
-        ]
+        stages = [replace(self.stage(name, self.plan.epochs, thawed=thaw == "always"), fresh=True)]
         if thaw == "after":
             stages.append(self.stage("thaw", -(-self.plan.epochs // 8), LATER_RATE, thawed=True))
         return stages

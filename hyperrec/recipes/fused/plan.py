@@ -38,8 +38,6 @@ class Plan:
     batch_size: int
     negatives: int
     temperature: float
-    rate: float
-    """A factor on the learning rates."""
 
     @property
     def reads_order(self) -> bool:
@@ -95,12 +93,11 @@ def make_plan(
         spectral if shape.spectral is None else shape.spectral,
         shape.layers or (2 if events / users >= _LONG_HISTORY else 1),
         dropout if shape.dropout is None else shape.dropout,
-        train.epochs or math.ceil(epochs * min(0.1 + novelty, 1)),
+        train.epochs or math.ceil(epochs * min(0.15 + novelty, 1)),
         size,
         train.negatives or int(np.clip(size // 4, 1024, 4096)),
         # A bag of items says less surely what comes next than a last event does.
         train.temperature or (0.08 if pooled else 0.06),
-        min(0.4 + novelty, 1),
     )
 
 
