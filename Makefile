@@ -8,8 +8,8 @@ install: .venv/installed
 # torch goes first, so that no other package pulls in a different build of it.
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt torch==2.13.0
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[text,tune,pyg,dgl,datasets,dev]"
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt torch==2.13.0
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[text,tune,pyg,dgl,datasets,dev]"
 	touch $@
 
 demo: install

@@ -21,8 +21,10 @@ PLAIN = {"fused": {"model.spectral": 0}, "uprth": {"train.l2": 0.01}}
 @both_recipes
 @pytest.mark.parametrize("file", sorted(GALLERY.glob("*.py")), ids=lambda file: file.stem)
 def test_each_of_the_gallery_takes_part(shop, recipe, file):
+    quick = PLAIN[recipe] | {"train.epochs": 1}
+    brands = [task for task in hr.default_tasks(shop) if task.name == "item.brand"]
     plain, plugged = (
-        quick_fit(shop, recipe, PLAIN[recipe], plugins=files) for files in ([], [file])
+        quick_fit(shop, recipe, quick, tasks=brands, plugins=files) for files in ([], [file])
     )
     assert plugged.manifest["log"][0]["loss"] != plain.manifest["log"][0]["loss"]
     assert np.isfinite(plugged.embeddings()).all(axis=None)
@@ -90,7 +92,9 @@ def test_a_loss_is_minimised_over_the_tasks_own_memberships(board, recipe):
     assert 20 < losses[-1] < losses[0]
 
 
-def test_a_file_works_in_every_command_and_is_not_run_by_loading(shop_folder, cli, tmp_path):
+def test_a_file_works_in_every_command_and_is_not_run_by_loading(shop, cli, tmp_path):
+    shop.interactions[["user", "item", "rating"]].to_csv("orders.csv", index=False)
+    shop.items[["item", "brand", "price"]].to_csv("items.csv", index=False)
     sources = [*GALLERY.glob("[grs]*.py"), GALLERY.parent / "tasks" / "brand_tier.py"]
     text = (
         "\n".join(file.read_text() for file in sources)
@@ -98,7 +102,7 @@ def test_a_file_works_in_every_command_and_is_not_run_by_loading(shop_folder, cl
     )
     (tmp_path / "mine.py").write_text(text)
     shared = (
-        shop_folder,
+        *("orders.csv", "--items", "items.csv"),
         "--plugin",
         "mine.py",
         "--set",

@@ -64,7 +64,12 @@ class Serving:
         )
         if isinstance(self.outputs, Counts):
             return self.outputs.voters(history), not len(items)
-        vectors, blank = self._snapshot.users(history, torch.from_numpy(self.outputs.nodes["item"]))
+        own = (
+            self._in_scenario[items] if str(self.scenario) in self.outputs.scenario_items else None
+        )
+        vectors, blank = self._snapshot.users(
+            history, torch.from_numpy(self.outputs.nodes["item"]), own
+        )
         return (vectors + self._shift).numpy(), bool(blank)
 
     def similar(
@@ -87,6 +92,16 @@ class Serving:
     def _snapshot(self) -> Snapshot:
         snapshots = restore(self.contents)
         return snapshots.get(str(self.scenario), snapshots[EVERYWHERE])
+
+    @cached_property
+    def _in_scenario(self) -> np.ndarray:
+        """Marks the items that occur in it. A raw history does not say where its events were."""
+        known, name = (
+            self.contents.histories("known"),
+            self.contents.manifest["scenarios"][self.scenario],
+        )
+        there = (self.contents.tables["events"]["scenario"] == name).to_numpy()
+        return np.bincount(known.item[there], minlength=known.num_items) > 0
 
     @cached_property
     def _shift(self) -> torch.Tensor | float:

@@ -47,8 +47,8 @@ def test_the_export_reproduces_recommend(shop, recipe, tmp_path):
 
 
 @every_recipe
-def test_predict_gives_the_score_of_recommend(shop, recipe):
-    run = quick_fit(shop, recipe, {"train.epochs": 1})
+def test_predict_gives_the_score_of_recommend(board, recipe):
+    run = quick_fit(board, recipe, {"train.epochs": 1})
     ranked = run.recommend(k=3).sample(frac=1, random_state=0)
     found = run.predict(ranked)
     assert (

@@ -1,9 +1,11 @@
 """Runs that released versions saved, on generated data. Never write them again: add new ones."""
 
+import json
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from helpers import checkerboard
 
 import hyperrec as hr
 from hyperrec.settings import flatten
@@ -21,3 +23,13 @@ def test_an_old_run_opens_whole(answer):
         pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=1e-5)
     again, saved = (flatten(run.evaluate(k)["test"]) for k in ([20, 10], [10, 20]))
     assert again == pytest.approx(saved)
+
+
+def test_an_old_snapshot_still_reads_histories_and_places_items():
+    folder = Path(__file__).parent / "saved" / "format-3-snapshots"
+    run, expected = hr.load_run(folder), json.loads(folder.with_suffix(".json").read_text())
+    assert list(run.embed(["i1", "i5"])) == pytest.approx(expected["history"], abs=1e-3)
+    rows, items = checkerboard(users=12, items=20, each=5)
+    items.loc[len(items)] = "new", "g1"
+    vectors = hr.update(run, hr.Dataset(rows, items), verbose=False).embeddings()
+    assert list(vectors.loc["new"]) == pytest.approx(expected["new item"], abs=1e-3)

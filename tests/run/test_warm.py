@@ -31,7 +31,8 @@ def test_rows_that_a_warm_start_trained_on_are_never_scored(board):
     second = quick_fit(board, "lightgcn", warm_start=first)
     third = quick_fit(board, "lightgcn", warm_start=second)
     for run in (second, third):
-        assert [part["queries"] for part in run.evaluate().values()] == [1, 1]
+        # One user is too few to validate on.
+        assert {name: part["queries"] for name, part in run.evaluate().items()} == {"test": 1}
 
 
 @pytest.mark.parametrize(
