@@ -1,6 +1,7 @@
 """The `Dataset`: interactions, node tables and side tables, under the user's own IDs."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from hyperrec.data.clean import clean_interactions, clean_nodes, clean_side_table
+from hyperrec.data.groups import first_rows, stable_order
 from hyperrec.data.kinds import Column
 from hyperrec.data.names import spellings, squash
 from hyperrec.data.options import DataOptions
@@ -64,19 +66,30 @@ class Dataset:
         self._check_declared_columns()
         self.vocabularies: dict[str, Vocabulary] = {}
         self.nodes: dict[str, pd.DataFrame] = {}
-        for node in dict.fromkeys(["user", "item", *described]):
-            self._add_node_type(node, events, described.get(node))
+        types = list(dict.fromkeys(["user", "item", *described]))
+        with ThreadPoolExecutor() as pool:
+            numbered = pool.map(lambda node: _numbered(node, events, described.get(node)), types)
+        nums: dict[str, np.ndarray] = {}
+        for node, found in zip(types, numbered, strict=True):
+            self.vocabularies[node], self.nodes[node], nums[node] = found
         self.tables = {
             name: clean_side_table(source, list(self.nodes), self.options, self.notes)
             for name, source in sources.items()
         }
 
-        user_num = self.vocabularies["user"].nums(events["user"])
         keys = [as_numbers(events[name]) for name in ("position", "timestamp") if name in events]
-        order = np.lexsort([*keys, user_num])
-        self.interactions = events.take(order).reset_index(drop=True)
-        self.user_num = user_num[order]
-        self.item_num = self.vocabularies["item"].nums(self.interactions["item"])
+        order = np.lexsort(keys) if keys else np.arange(len(events))
+        order = order[stable_order(nums["user"][order])]
+        self.user_num, self.item_num = nums["user"][order], nums["item"][order]
+        self.interactions = (
+            events.drop(columns=["user", "item"])
+            .take(order)
+            .reset_index(drop=True)
+            .assign(
+                user=self.vocabularies["user"].ids.take(self.user_num),
+                item=self.vocabularies["item"].ids.take(self.item_num),
+            )[events.columns]
+        )
 
     @property
     def items(self) -> pd.DataFrame:
@@ -102,7 +115,12 @@ class Dataset:
         """Whether timestamps are real times, and not just counters."""
         return "timestamp" in self.interactions and self.interactions["timestamp"].dtype.kind == "M"
 
-    @property
+    @cached_property
+    def pair(self) -> np.ndarray:
+        """For each interaction, the first one of that user with that item."""
+        return first_rows(self.user_num, self.item_num)
+
+    @cached_property
     def scenarios(self) -> list[str]:
         return (
             sorted(self.interactions["scenario"].unique())
@@ -142,19 +160,6 @@ class Dataset:
             return None
         return next((n for n in singulars(name) if columns & {*spellings(n, self.options)}), None)
 
-    def _add_node_type(self, node: str, events: pd.DataFrame, table: pd.DataFrame | None) -> None:
-        interacting = [events[node]] if node in ("user", "item") else []
-        vocabulary = Vocabulary.of(*interacting, *([] if table is None else [table[node]]))
-        frame = pd.DataFrame({node: vocabulary.ids})
-        if table is not None:
-            if interacting and len(table) and not table[node].isin(events[node].unique()).any():
-                raise HyperrecError(
-                    f"the {node}s table and the interactions share no {node}: one has IDs like "
-                    f"{table[node].iloc[0]!r}, the other like {events[node].iloc[0]!r}"
-                )
-            frame = frame.merge(table, on=node, how="left")
-        self.vocabularies[node], self.nodes[node] = vocabulary, frame
-
     def _check_declared_columns(self) -> None:
         present = {(column.node, column.name) for column in self.columns}
         for node, kinds in self.options.columns.items():
@@ -163,6 +168,24 @@ class Dataset:
                     raise HyperrecError(
                         f"columns.{node}.{name} is set, but there is no such column"
                     )
+
+
+def _numbered(
+    node: str, events: pd.DataFrame, table: pd.DataFrame | None
+) -> tuple[Vocabulary, pd.DataFrame, np.ndarray]:
+    """A node type's IDs, its table with a row for each, and the number of each event's node."""
+    nobody = pd.DataFrame({node: pd.Series(dtype="str")})
+    table = nobody if table is None else table
+    active = (events if node in ("user", "item") else nobody)[node]
+    vocabulary, (nums, rows) = Vocabulary.numbering(active, table[node])
+    if len(nums) and len(rows) and not np.isin(rows, nums).any():
+        raise HyperrecError(
+            f"the {node}s table and the interactions share no {node}: one has IDs like "
+            f"{table[node].iloc[0]!r}, the other like {active.iloc[0]!r}"
+        )
+    frame = table.drop(columns=node).set_axis(rows).reindex(range(len(vocabulary)))
+    frame.insert(0, node, vocabulary.ids)
+    return vocabulary, frame.reset_index(drop=True), nums
 
 
 def scenario_number(name: str, scenarios: Sequence[str]) -> int:

@@ -1,8 +1,8 @@
 """Folds keep a step's targets out of the hypergraphs that the step sees."""
 
 import numpy as np
-import pandas as pd
 
+from hyperrec.data.groups import group_numbers, last_of_run
 from hyperrec.data.split import Part, Split
 
 
@@ -21,14 +21,14 @@ class Folds:
         self._train = split.rows(Part.TRAIN)
         user, unit = split.data.user_num[self._train], split.unit[self._train]
         # Numbered among the training rows alone, so that held-out rows cannot shift the draw.
-        groups, distinct = pd.factorize(user if ordered else unit)
-        self.of_row = np.full(len(split.part), -1)
+        groups = group_numbers(user if ordered else unit)
+        self.of_row = np.full(len(split.part), -1, np.int8)
         self.of_row[self._train] = (
-            np.random.default_rng(seed).permutation(len(distinct))[groups] % count
+            np.random.default_rng(seed).permutation(groups.max() + 1)[groups] % count
         )
         self.last = np.zeros_like(self._train)
         """Each user's last training event, with the rows that give it away."""
-        self.last[self._train] = unit == pd.Series(unit).groupby(user).transform("last")
+        self.last[self._train] = unit == last_of_run(user, unit)
 
     def targets(self, fold: int) -> np.ndarray:
         """The rows that a step on this fold may predict."""

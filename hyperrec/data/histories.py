@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from hyperrec.data.dataset import ANY_SCENARIO
+from hyperrec.data.groups import group_numbers
 from hyperrec.data.ranges import ranges
 from hyperrec.data.split import Part, Split
-from hyperrec.data.units import group_numbers
 
 
 @dataclass(frozen=True)

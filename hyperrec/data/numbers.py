@@ -1,6 +1,10 @@
 """Numbers written as text: `1234.5`, `1,234.50`, `1.234,5`, `$25.00`."""
 
+from contextlib import suppress
+
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from hyperrec.errors import HyperrecError
 
@@ -22,6 +26,10 @@ def parse_numbers(values: pd.Series, decimal: str | None, where: str) -> pd.Seri
     """Floats, with NaN for each cell that is no number. One decimal mark serves the column."""
     if pd.api.types.is_numeric_dtype(values):
         return values.astype("float64")
+    with suppress(pa.ArrowInvalid):  # plain numbers need none of the patterns
+        numbers = values.astype("str").astype("float64[pyarrow]").astype("float64")
+        if decimal != "," and not np.isinf(numbers).any():
+            return numbers
     text = values.astype("str").str.replace(_DECORATION, "", regex=True).str.replace("−", "-")
     fits = {mark: text.str.fullmatch(pattern) for mark, pattern in _NOTATION.items()}
     if decimal is None:

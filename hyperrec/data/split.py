@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from hyperrec.data.dataset import Dataset
+from hyperrec.data.groups import distinct, is_first, last_of_run, stable_order
+from hyperrec.data.ranges import ranges
 from hyperrec.data.times import as_numbers
 from hyperrec.data.units import repeats_are_common, units
 from hyperrec.errors import HyperrecError
@@ -99,7 +101,7 @@ def _assign(data: Dataset, method: str, seed: int, unit: np.ndarray) -> np.ndarr
         rows = np.flatnonzero(part == Part.TRAIN)
         rows = rows[_spare(data.user_num[rows], unit[rows], by_order, rng)]
         if into == Part.VALID and not by_order:
-            users = rng.permutation(np.unique(data.user_num[rows]))[:VALIDATION_USERS]
+            users = rng.permutation(distinct(data.user_num[rows]))[:VALIDATION_USERS]
             rows = rows[np.isin(data.user_num[rows], users)]
         part[rows] = into
 
@@ -116,7 +118,7 @@ def _assign(data: Dataset, method: str, seed: int, unit: np.ndarray) -> np.ndarr
         return _cut_at_time(data, argument, unit)
     elif name in ("cold-items", "cold-users"):
         node = data.item_num if name == "cold-items" else data.user_num
-        present = np.unique(node)
+        present = distinct(node)
         count = max(1, round(_share(argument, method) * len(present)))
         part[np.isin(node, rng.choice(present, count, replace=False))] = Part.TEST
     else:
@@ -130,13 +132,16 @@ def _spare(
     user: np.ndarray, unit: np.ndarray, by_order: bool, rng: np.random.Generator
 ) -> np.ndarray:
     """The rows of each user's last unit, or of a random tenth. A user keeps at least one unit."""
-    last_rows = pd.DataFrame({"user": user, "unit": unit}).drop_duplicates("unit", keep="last")
-    order = np.arange(len(last_rows))[::-1] if by_order else rng.permutation(len(last_rows))
-    queue = last_rows.iloc[order]
-    by_user = queue.groupby("user")["unit"]
-    owned = by_user.transform("size")
-    wanted = 1 if by_order else np.maximum(1, np.round(HELD_OUT_SHARE * owned))
-    return np.isin(unit, queue["unit"][(by_user.cumcount() < wanted) & (owned > 1)])
+    if by_order:
+        last = unit == last_of_run(user, unit)
+        return last & (np.bincount(user, ~last)[user] > 0)
+    last_rows = np.flatnonzero(is_first(unit[::-1])[::-1])
+    queue = last_rows[rng.permutation(len(last_rows))]
+    queue = queue[stable_order(user[queue])]
+    owned = np.bincount(user[queue])
+    place, wanted = ranges(np.zeros_like(owned), owned), np.round(HELD_OUT_SHARE * owned)
+    spared = place < (np.maximum(wanted, 1) * (owned > 1))[user[queue]]
+    return np.isin(unit, unit[queue[spared]], kind="table")
 
 
 def _cut_at_time(data: Dataset, date: str, unit: np.ndarray) -> np.ndarray:

@@ -20,6 +20,7 @@ _OTHER_DATES = [
 ]
 _CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
 _FORMATS = [date + clock for date in _NUMERIC_DATES + _OTHER_DATES for clock in _CLOCKS]
+_NUMBER = r"[+-]?\d+(?:[.,]\d+)?(?:[eE]\+?\d+)?"
 ISO_DATE = r"\d{4}-\d{2}-\d{2}"
 
 # Below this, which is 1973 in seconds, a number is a counter and gives only an order.
@@ -34,14 +35,15 @@ def parse_times(
         return _utc(pd.to_datetime(values, utc=True))
     if date_format is None and pd.api.types.is_numeric_dtype(values):
         return _from_numbers(values.astype("float64"))
+    first = without_blanks(values.dropna().head(10_000)).dropna().head(100)
+    if date_format is None and first.str.fullmatch(_NUMBER).all():
+        return _from_numbers(require_numbers(values, decimal, where))
     text = without_blanks(values).str.removesuffix(" UTC")
     present = text.dropna()
     if date_format is not None:
         # One option serves every table, and some of their dates have no time of day.
         formats = dict.fromkeys([date_format, date_format.split(" %H")[0]])
         return _first_format_that_fits(text, list(formats), where)
-    if present.head(100).str.fullmatch(r"[+-]?\d+(?:[.,]\d+)?(?:[eE]\+?\d+)?").all():
-        return _from_numbers(require_numbers(text, decimal, where))
     if present.head(1).str.match(ISO_DATE).all():
         return _first_format_that_fits(text, ["ISO8601"], where)
     return _first_format_that_fits(text, _FORMATS, where)

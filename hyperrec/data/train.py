@@ -26,6 +26,16 @@ class Train:
         self.interactions_were_read = True
         return _visible(self._split.data.interactions[self._rows])
 
+    def columns(self, *names: str) -> pd.DataFrame:
+        """Some columns of `interactions`, if they exist. IDs are categorical, which is quick."""
+        self.interactions_were_read, data = True, self._split.data
+        others = [name for name in names if name not in ("user", "item")]
+        found = {name: x.array[self._rows] for name, x in data.interactions.filter(others).items()}
+        for node, nums in (("user", data.user_num), ("item", data.item_num)):
+            if node in names:
+                found[node] = data.vocabularies[node].categorical(nums.astype(np.int32)[self._rows])
+        return _visible(pd.DataFrame(found, copy=False))
+
     @property
     def items(self) -> pd.DataFrame:
         return self.nodes("item")

@@ -4,19 +4,11 @@ import numpy as np
 import pandas as pd
 
 from hyperrec.data.dataset import Dataset
+from hyperrec.data.groups import distinct, first_rows, is_first, opens_run
 
 COMMON_REPEATS = 0.15
 """Repeats are common when this share of events return to an item."""
 _PURCHASE = r"^(?:buy|bought|purchased?|order(?:ed)?|transaction)$"
-
-
-def group_numbers(*keys: np.ndarray | pd.Series) -> np.ndarray:
-    """A number for each distinct combination of the keys, in order of first appearance."""
-    groups = np.zeros(len(keys[0]), dtype=np.int64)
-    for key in keys:
-        codes, values = pd.factorize(key, use_na_sentinel=False)
-        groups = pd.factorize(groups * len(values) + codes)[0]
-    return groups
 
 
 def units(data: Dataset, repeats: bool) -> np.ndarray:
@@ -25,13 +17,15 @@ def units(data: Dataset, repeats: bool) -> np.ndarray:
     Where repeats are common, the events on an item form one unit for each purchase: the view and
     the cart stay with the buy that they lead to.
     """
-    events = data.interactions
-    pair = group_numbers(data.user_num, data.item_num)
+    events, pair = data.interactions, data.pair
     if repeats:
+        again = np.flatnonzero(np.bincount(pair)[pair] > 1)
         # Of duplicated lines only the last closes a purchase, so that they stay in one unit.
-        line = pd.Series(group_numbers(pair, _occasions(data)))
-        closes = _closing_events(events, pair) & ~line.duplicated(keep="last")
-        pair = group_numbers(pair, closes.groupby(pair).cumsum() - closes)
+        last_line = is_first(pair[again][::-1], _occasions(data)[again][::-1])[::-1]
+        closes = pd.Series(_closing_events(events, pair)[again] & last_line)
+        earlier = closes.groupby(pair[again]).cumsum() - closes
+        pair = pair.copy()
+        pair[again] = again[first_rows(pair[again], earlier.to_numpy())]
     if "basket" not in events:
         return pair
     # Each item goes with the last basket that holds it. Joining all its baskets would chain a
@@ -39,19 +33,18 @@ def units(data: Dataset, repeats: bool) -> np.ndarray:
     basket = (
         pd.Series(_baskets(data)).where(events["basket"].notna()).groupby(pair).transform("last")
     )
-    return group_numbers(basket, np.where(basket.isna(), pair, -1))
+    return first_rows(basket, np.where(basket.isna(), pair, -1))
 
 
 def repeats_are_common(data: Dataset, rows: np.ndarray) -> bool:
     """Whether users come back to items, judged on the given rows alone."""
-    events = data.interactions[rows]
-    if events.empty:
+    if not rows.any():
         return False
-    pair = group_numbers(data.user_num[rows], data.item_num[rows])
+    pair = data.pair[rows]
+    closes = _closing_events(data.interactions.filter(["event"])[rows], pair)
     # A line that is merely duplicated, in one basket or at one time, is no return.
-    occasion = group_numbers(pair, _occasions(data)[rows])
-    closes = _closing_events(events, pair)
-    return 1 - len(pd.unique(pair[closes])) / len(pd.unique(occasion[closes])) >= COMMON_REPEATS
+    occasions = is_first(pair[closes], _occasions(data)[rows][closes]).sum()
+    return 1 - len(distinct(pair[closes])) / occasions >= COMMON_REPEATS
 
 
 def _closing_events(events: pd.DataFrame, pair: np.ndarray) -> np.ndarray:
@@ -71,13 +64,11 @@ def _closing_events(events: pd.DataFrame, pair: np.ndarray) -> np.ndarray:
 def _baskets(data: Dataset) -> np.ndarray:
     """Baskets, where a row without one is a basket of its own."""
     basket = data.interactions["basket"]
-    return group_numbers(data.user_num, basket, np.where(basket.isna(), np.arange(len(basket)), -1))
+    return first_rows(data.user_num, basket, np.where(basket.isna(), np.arange(len(basket)), -1))
 
 
 def _occasions(data: Dataset) -> np.ndarray:
     if "basket" in data.interactions:
         return _baskets(data)
-    when = [
-        data.interactions[name] for name in ("timestamp", "position") if name in data.interactions
-    ]
-    return group_numbers(*when) if when else np.arange(len(data.interactions))
+    when = [x.to_numpy() for _, x in data.interactions.filter(["timestamp", "position"]).items()]
+    return np.cumsum(opens_run(*when)) if when else np.arange(len(data.interactions))

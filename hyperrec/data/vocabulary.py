@@ -25,6 +25,22 @@ def _plain(value: object) -> object:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
+def in_one_piece(values: pd.Series | pd.Index) -> pa.Array:
+    return pa.table([pa.array(values)], [""])[0].combine_chunks()
+
+
+def coded(values: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    """Each value's place among some values, or -1. A column that is stored so is not searched."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return values.array.codes, values.array.categories
+    if isinstance(values.dtype, pd.ArrowDtype) and pa.types.is_dictionary(
+        values.dtype.pyarrow_dtype
+    ):
+        column = in_one_piece(values)
+        return column.indices.fill_null(-1).to_numpy(), pd.Index(column.dictionary.to_pandas())
+    return pd.factorize(values)
+
+
 def holds_collections(values: pd.Series) -> bool:
     return values.dtype == object and any(
         isinstance(v, list | set | dict | np.ndarray) for v in values
@@ -38,9 +54,22 @@ class Vocabulary:
         self.ids = pd.Index(ids, dtype="str")
 
     @classmethod
-    def of(cls, *columns: pd.Series) -> "Vocabulary":
-        """Sorted, so that the numbers depend on the set of IDs and on no row's place."""
-        return cls(pd.concat(columns).dropna().drop_duplicates().sort_values())
+    def numbering(cls, *columns: pd.Series) -> tuple["Vocabulary", list[np.ndarray]]:
+        """The IDs in the columns, and each cell's row, or -1 for an empty one.
+
+        They are sorted, so that the numbers depend on the set of IDs and on no row's place.
+        """
+        parts = [coded(column) for column in columns]
+        used = [np.bincount(codes + 1, minlength=len(ids) + 1)[1:] > 0 for codes, ids in parts]
+        texts = [as_text(pd.Series(ids)).where(u) for (_, ids), u in zip(parts, used, strict=True)]
+        ids = pd.concat(texts, ignore_index=True)
+        ranked = ids.sort_values().dropna()
+        opens = (ranked != ranked.shift()).to_numpy()
+        nums = np.full(len(ids), -1)
+        nums[ranked.index] = np.cumsum(opens) - 1
+        own = np.split(nums, np.cumsum([len(text) for text in texts[:-1]], dtype=int))
+        rows = [np.append(its, -1)[codes] for its, (codes, _) in zip(own, parts, strict=True)]
+        return cls(ranked[opens]), rows
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -59,6 +88,21 @@ class Vocabulary:
     @cached_property
     def _rows(self) -> dict[str, int]:
         return {name: row for row, name in enumerate(self.ids.tolist())}
+
+    def categorical(self, nums: np.ndarray) -> pd.Categorical:
+        """The IDs of some rows, without a string for each."""
+        return pd.Categorical.from_codes(nums, dtype=self._dtype, validate=False)
+
+    @cached_property
+    def _dtype(self) -> pd.CategoricalDtype:
+        return pd.CategoricalDtype(self.ids)
+
+    def nums_of_cells(self, cells: pd.Series) -> np.ndarray:
+        """As `nums`, for a long column of any type."""
+        codes, ids = coded(cells)
+        if cells.dtype is self.__dict__.get("_dtype"):
+            return codes
+        return np.append(self.nums(as_text(pd.Series(ids))), -1)[codes]
 
     def nums(self, ids: pd.Series | pd.Index) -> np.ndarray:
         """The row of each ID, or -1 for an unknown one."""

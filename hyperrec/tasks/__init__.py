@@ -2,9 +2,10 @@
 
 from hyperrec.tasks.attributes import Bins, Category, Tags
 from hyperrec.tasks.base import Task, task
-from hyperrec.tasks.compile import CompiledTask, Memberships, compile_tasks
+from hyperrec.tasks.compile import CompiledTask, compile_tasks
 from hyperrec.tasks.defaults import default_tasks, unused_tables
 from hyperrec.tasks.interactions import Interactions
+from hyperrec.tasks.memberships import Memberships
 from hyperrec.tasks.sequences import Neighbours, Sessions, Windows
 from hyperrec.tasks.shuffled import Shuffled
 from hyperrec.tasks.tables import MembershipTable, Relation

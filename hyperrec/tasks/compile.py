@@ -1,10 +1,11 @@
-"""Running tasks, checking what they return, and numbering it."""
+"""Running tasks, whole and for each fold, and checking what they return."""
 
 import json
 import sys
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any
 
@@ -12,36 +13,14 @@ import numpy as np
 import pandas as pd
 
 from hyperrec.data import Folds, Split, Train, Vocabulary
-from hyperrec.data.vocabulary import as_text, holds_collections
+from hyperrec.data.vocabulary import coded, holds_collections
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.tasks.base import FunctionTask, Task
+from hyperrec.tasks.memberships import Memberships, number_memberships
+from hyperrec.tasks.shelf import Shelf
+from hyperrec.tasks.shuffled import Shuffled
 from hyperrec.tasks.tables import MembershipTable, Relation
 from hyperrec.tasks.user_files import describe_failure
-
-ROLES = ("member", "source", "target")
-"""A role's code is its place here. A plain member both sends and receives."""
-MEMBER, SOURCE, TARGET = range(len(ROLES))
-
-
-@dataclass(frozen=True)
-class Memberships:
-    """Distinct memberships, sorted by hyperedge and then by node."""
-
-    node: np.ndarray
-    hyperedge: np.ndarray
-    weight: np.ndarray | None
-    role: np.ndarray | None
-
-    def __len__(self) -> int:
-        return len(self.node)
-
-    @property
-    def weights(self) -> np.ndarray:
-        return np.ones(len(self), np.float32) if self.weight is None else self.weight
-
-    @property
-    def roles(self) -> np.ndarray:
-        return np.full(len(self), MEMBER, np.int8) if self.role is None else self.role
 
 
 @dataclass(frozen=True)
@@ -52,8 +31,9 @@ class CompiledTask:
     num_nodes: int
     whole: Memberships
     reads_interactions: bool
-    folds: tuple[Memberships, ...]
-    """One for each fold, if the task reads interactions and folds were asked for."""
+    folds: Shelf = field(default_factory=Shelf)
+    """If the task reads interactions and folds were asked for. Unless the hyperedges stand for
+    nodes, each fold numbers them in its own way."""
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -105,29 +85,46 @@ def _compile(
     task: Task, split: Split, folds: Folds | None, notes: list[str], saved: list[Any]
 ) -> CompiledTask:
     train = Train(split)
-    fitted, whole = run_task(task, train, saved)
-    frames = [whole]
-    if folds is not None and train.interactions_were_read:
-        # Fitting is repeated too: what a task learns from a target is as telling as the target.
-        views = (Train(split, folds.visible(fold, task.node)) for fold in range(folds.count))
-        frames += [run_task(task, view)[1] for view in views]
-
+    fitted, frame = run_task(task, train, saved)
     nodes = split.data.vocabularies[task.node]
-    if task.hyperedge_type is not None:
-        hyperedges = split.data.vocabularies[task.hyperedge_type]
+    typed = None if task.hyperedge_type is None else split.data.vocabularies[task.hyperedge_type]
+    if typed is None:
+        hyperedges, (hyperedge,) = Vocabulary.numbering(frame["hyperedge"])
     else:
-        hyperedges = Vocabulary.of(*(as_text(pd.Series(f["hyperedge"].unique())) for f in frames))
-    _note_unknown_nodes(task, whole[task.node], nodes, notes)
-    numbered = [number_memberships(task.name, f[task.node], f, nodes, hyperedges) for f in frames]
-    return CompiledTask(
-        task,
-        fitted,
-        hyperedges,
-        len(nodes),
-        numbered[0],
-        train.interactions_were_read,
-        tuple(numbered[1:]),
-    )
+        hyperedges, hyperedge = typed, typed.nums_of_cells(frame["hyperedge"])
+    node = nodes.nums_of_cells(frame[task.node])
+    _note_unknown_nodes(task, frame[task.node], node < 0, notes)
+    whole = number_memberships(task.name, node, hyperedge, frame)
+    del frame, node, hyperedge
+
+    def without(rows: np.ndarray) -> Memberships:
+        # Fitting is repeated too: what a task learns from a target is as telling as the target.
+        frame = run_task(task, Train(split, rows))[1]
+        cells = frame["hyperedge"]
+        hyperedge = _unnamed(cells) if typed is None else typed.nums_of_cells(cells)
+        return number_memberships(
+            task.name, nodes.nums_of_cells(frame[task.node]), hyperedge, frame
+        )
+
+    read, shelf = train.interactions_were_read, Shelf()
+    if folds is not None and read:
+        masks = (folds.visible(fold, task.node) for fold in range(folds.count))
+        # Each thread holds a fold's frame, so there are few. A user's code gets none.
+        with ThreadPoolExecutor(2) as pool, redirect_stdout(sys.stderr):
+            shelf = Shelf((pool.map if is_built_in(task) else map)(without, masks))
+    return CompiledTask(task, fitted, hyperedges, len(nodes), whole, read, shelf)
+
+
+def is_built_in(task: Task) -> bool:
+    """Whether it runs no code of a user's."""
+    wraps = isinstance(task, FunctionTask | Shuffled)
+    return type(task).__module__.startswith("hyperrec.") and not wraps
+
+
+def _unnamed(hyperedges: pd.Series) -> np.ndarray:
+    codes, names = coded(hyperedges)
+    blank = np.asarray(names == "")
+    return np.where(blank[codes], -1, codes) if blank.any() else codes
 
 
 def run_task(task: Task, train: Train, saved: Sequence[Any] = ()) -> tuple[Any, pd.DataFrame]:
@@ -162,8 +159,8 @@ def _as_json(value: object) -> Any:
     raise TypeError(f"fit() returned a {type(value).__name__}, which cannot be saved as JSON")
 
 
-def _note_unknown_nodes(task: Task, ids: pd.Series, nodes: Vocabulary, notes: list[str]) -> None:
-    if not (unknown := _nums(ids, nodes) < 0).any():
+def _note_unknown_nodes(task: Task, ids: pd.Series, unknown: np.ndarray, notes: list[str]) -> None:
+    if not unknown.any():
         return
     example = ids.to_numpy()[unknown][0]
     if unknown.all() and not isinstance(task, Relation | MembershipTable):
@@ -174,46 +171,3 @@ def _note_unknown_nodes(task: Task, ids: pd.Series, nodes: Vocabulary, notes: li
         f"task {task.name}: left out {unknown.sum():,} memberships of unknown "
         f"{task.node}s, such as {example!r}"
     )
-
-
-def number_memberships(
-    task: str, ids: pd.Series, frame: pd.DataFrame, nodes: Vocabulary, hyperedges: Vocabulary
-) -> Memberships:
-    """Those of unknown nodes, and of the weight 0, are left out."""
-    node, hyperedge = _nums(ids, nodes), _nums(frame["hyperedge"], hyperedges)
-    weight, role = _weights(task, frame), _roles(task, frame)
-    kept = (node >= 0) & (hyperedge >= 0) & (True if weight is None else weight > 0)
-    keys = (hyperedge * len(nodes) + node) * len(ROLES) + (0 if role is None else role)
-    distinct, inverse = np.unique(keys[kept], return_inverse=True)
-    pairs, roles = np.divmod(distinct, len(ROLES))
-    hyperedge, node = np.divmod(pairs, max(len(nodes), 1))
-    return Memberships(
-        node,
-        hyperedge,
-        None if weight is None else np.bincount(inverse, weight[kept]).astype(np.float32),
-        None if role is None else roles.astype(np.int8),
-    )
-
-
-def _nums(values: pd.Series, vocabulary: Vocabulary) -> np.ndarray:
-    codes, distinct = pd.factorize(values)
-    return vocabulary.nums(as_text(pd.Series(distinct)))[codes]
-
-
-def _weights(task: str, frame: pd.DataFrame) -> np.ndarray | None:
-    if "weight" not in frame:
-        return None
-    weight = pd.to_numeric(frame["weight"], errors="coerce").to_numpy("float64", na_value=np.nan)
-    if (odd := ~(np.isfinite(weight) & (weight >= 0))).any():
-        value = frame["weight"][odd].iloc[0]
-        raise HyperrecError(f"task {task}: the weight {value} is not a number of 0 or more")
-    return weight
-
-
-def _roles(task: str, frame: pd.DataFrame) -> np.ndarray | None:
-    if "role" not in frame:
-        return None
-    codes, names = pd.factorize(frame["role"])
-    for name in set(names) - set(ROLES):
-        raise HyperrecError(f"task {task}: the role {name!r} is not source or target")
-    return np.array([*map(ROLES.index, names), 0])[codes]

@@ -1,13 +1,19 @@
 """Items that come close together in a user's events: sessions, windows, and what follows what."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from hyperrec.data import Train
+from hyperrec.data.groups import first_rows, opens_run
+from hyperrec.data.ranges import ranges
+from hyperrec.data.vocabulary import coded, in_one_piece
 from hyperrec.tasks.base import Task
+from hyperrec.tasks.transitions import transitions
 
 
 @dataclass(frozen=True)
@@ -15,11 +21,11 @@ class SequenceTask(Task):
     scenario: str | None = None
     """Read only this scenario's events; `None` reads across all."""
 
-    def events(self, train: Train) -> pd.DataFrame:
-        events = train.interactions
-        if self.scenario is not None:
-            events = events[events["scenario"] == self.scenario]
-        return events.reset_index(drop=True)
+    def events(self, train: Train, *columns: str) -> pd.DataFrame:
+        if self.scenario is None:
+            return train.columns("user", "item", *columns)
+        events = train.columns("user", "item", "scenario", *columns)
+        return events[events["scenario"] == self.scenario]
 
 
 @dataclass(frozen=True)
@@ -30,15 +36,14 @@ class Sessions(SequenceTask):
     pause_minutes: float = 30
 
     def apply(self, train: Train, fitted: None) -> pd.DataFrame:
-        events = self.events(train)
+        events = self.events(train, self.column or "timestamp")
         if self.column is not None:
-            visit = events[self.column]
-        else:
-            pause = events["timestamp"].groupby(events["user"]).diff()
-            visit = (
-                (pause > pd.Timedelta(minutes=self.pause_minutes)).groupby(events["user"]).cumsum()
-            )
-        return _groups(events, visit)
+            events = events.dropna(subset=self.column)
+            return _groups(events, *coded(events[self.column]))
+        new_user = opens_run(events["user"].array.codes)
+        pause = events["timestamp"].diff() > pd.Timedelta(minutes=self.pause_minutes)
+        pauses = np.cumsum(pause.to_numpy())
+        return _groups(events, pauses - np.maximum.accumulate(pauses * new_user))
 
 
 @dataclass(frozen=True)
@@ -48,16 +53,14 @@ class Windows(SequenceTask):
     size: int = 4
 
     def apply(self, train: Train, fitted: None) -> pd.DataFrame:
-        events = self.events(train)[["user", "item"]]
-        by_user = events.groupby("user")["item"]
-        half = max(self.size // 2, 1)
-        step, length = by_user.cumcount(), by_user.transform("size")
-        last_window = np.maximum((length - 1) // half - 1, 0)
-        # An event lies in the window that starts in its half, and in the one before.
-        windows = pd.concat([step // half, step // half - 1]).clip(lower=0)
-        windows = np.minimum(windows, pd.concat([last_window, last_window]))
+        events, half = self.events(train), max(self.size // 2, 1)
+        lengths = np.bincount(events["user"].array.codes)
+        count = np.maximum((lengths - 1) // half, 1) * (lengths > 0)
+        window, ends = ranges(np.zeros_like(count), count), np.repeat(np.cumsum(lengths), count)
+        starts = ends - np.repeat(lengths, count) + window * half
+        sizes = np.minimum(ends - starts, 2 * half)
         return _groups(
-            pd.concat([events, events], ignore_index=True), windows.reset_index(drop=True)
+            events, np.repeat(window.astype(np.int32), sizes), rows=ranges(starts, sizes)
         )
 
 
@@ -70,45 +73,42 @@ class Neighbours(SequenceTask):
 
     def apply(self, train: Train, fitted: None) -> pd.DataFrame:
         events = self.events(train)
-        user = pd.factorize(events["user"])[0]
-        item, ids = pd.factorize(events["item"])
-        if self.targets == "before":
-            user, item = user[::-1], item[::-1]
+        forward = slice(None, None, -1 if self.targets == "before" else 1)
+        user, item = (events[node].array.codes[forward] for node in ("user", "item"))
         source, target, weight = transitions(user, item, self.reach)
-        heads = pd.unique(source)
-        role = np.repeat([0, 1], [len(heads), len(target)])
-        return pd.DataFrame(
-            {
-                "item": pd.Categorical.from_codes(np.concatenate([heads, target]), ids),
-                "hyperedge": pd.Categorical.from_codes(np.concatenate([heads, source]), ids),
-                "weight": np.concatenate([np.ones(len(heads)), weight]),
-                "role": pd.Categorical.from_codes(role, ["source", "target"]),
-            }
-        )
+        heads = source[opens_run(source)]
+        ids = partial(pd.Categorical.from_codes, dtype=events["item"].dtype, validate=False)
+        role = np.repeat(np.arange(2, dtype=np.int8), [len(heads), len(target)])
+        columns = {
+            "item": ids(np.concatenate([heads, target])),
+            "hyperedge": ids(np.concatenate([heads, source])),
+            "weight": np.concatenate([np.ones(len(heads), weight.dtype), weight]),
+            "role": pd.Categorical.from_codes(role, ["source", "target"]),
+        }
+        return pd.DataFrame(columns, copy=False)
 
 
-def transitions(
-    user: np.ndarray, item: np.ndarray, reach: int, to_itself: bool = False
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each item, an item that a user took up to `reach` steps later, and the pair's weight.
+def _groups(
+    events: pd.DataFrame,
+    label: np.ndarray,
+    names: pd.Index | None = None,
+    rows: np.ndarray | slice = slice(None),
+) -> pd.DataFrame:
+    """A hyperedge for each user and label, if it joins two items or more.
 
-    An occurrence counts 1 / distance, and a pair weighs log(1 + 2·count).
+    There is a label for each of the `rows`. It is a place in `names`, or stands for itself.
     """
-    size, pairs, closeness = item.max(initial=0) + 1, [], []
-    for distance in range(1, reach + 1):
-        source, target = item[:-distance], item[distance:]
-        linked = (user[:-distance] == user[distance:]) & (to_itself | (source != target))
-        pairs.append(source[linked].astype(np.int64) * size + target[linked])
-        closeness.append(np.full(linked.sum(), 1 / distance))
-    codes, distinct = pd.factorize(np.concatenate(pairs))
-    count = np.bincount(codes, np.concatenate(closeness), len(distinct))
-    return distinct // size, distinct % size, np.log1p(2 * count)
-
-
-def _groups(events: pd.DataFrame, label: pd.Series) -> pd.DataFrame:
-    """A hyperedge for each user and label, if it joins two items or more."""
-    members = pd.DataFrame(
-        {"item": events["item"], "hyperedge": events["user"] + " #" + label.astype("str")}
+    user, item = (events[node].array[rows] for node in ("user", "item"))
+    group = first_rows(user.codes, label)
+    joins = np.zeros(len(group), dtype=bool)
+    joins[group[item.codes != item.codes[group]]] = True
+    names = pd.RangeIndex(label.max(initial=0) + 1) if names is None else names
+    spelled = (" #" + names.astype("str")).take(label[joins])
+    spelled = user.categories.take(user.codes[joins]) + spelled
+    # A pandas categorical would check that the millions of names are distinct.
+    kept = joins[group]
+    hyperedge = pa.DictionaryArray.from_arrays(
+        (np.cumsum(joins, dtype=np.int32) - 1)[group[kept]],
+        in_one_piece(spelled),
     )
-    members = members.dropna().drop_duplicates()
-    return members[members["hyperedge"].duplicated(keep=False)]
+    return pd.DataFrame({"item": item[kept], "hyperedge": pd.arrays.ArrowExtensionArray(hyperedge)})

@@ -76,17 +76,13 @@ def test_a_steps_target_is_not_in_the_hyperedges_that_predict_it(shop, ordered):
     folds = Folds(split, 4, ordered=ordered)
     tasks = [*gather(GALLERY / "same_day.py")[0], *gather(GALLERY / "brand_tier.py")[0]]
     (same_day, brand_tier), _ = compile_tasks(tasks, split, folds)
-    assert brand_tier.folds == ()
+    assert not brand_tier.folds
 
     rows = shop.interactions
-    pairs = (
-        rows["user"] + " on " + rows["timestamp"].dt.strftime("%Y-%m-%d") + rows["item"]
-    ).to_numpy()
+    days = rows["user"] + " on " + rows["timestamp"].dt.strftime("%Y-%m-%d")
     for fold, members in enumerate(same_day.folds):
-        found = {
-            day + item
-            for day, items in members_of(same_day, shop, members).items()
-            for item in items
-        }
-        assert found == set(pairs[split.rows(Part.TRAIN) & ~folds.targets(fold)])
+        visible = split.rows(Part.TRAIN) & ~folds.targets(fold)
+        wanted = rows["item"][visible].groupby(days).agg(set)
+        found = members_of(same_day, shop, members).values()
+        assert sorted(map(sorted, found)) == sorted(map(sorted, wanted))
     assert fold == 3

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Set
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from hyperrec.data.names import squash
@@ -41,7 +42,8 @@ def read(text: str, source: str, ids: Set[str], quotes: bool) -> Table:
     # A column with no name is a saved row index, or comes from a trailing separator.
     frame = frame.loc[:, frame.columns != ""]
     if frame.shape[1] > 1:  # files that were joined end to end repeat their header
-        frame = frame[(frame != frame.columns.to_numpy()).any(axis="columns")]
+        repeated = [cells == name for name, cells in frame.items()]
+        frame = frame[~np.logical_and.reduce(repeated)]
     return Table(frame, source, untyped=True)
 
 
