@@ -2,12 +2,15 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import numpy as np
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
+from safetensors import SafetensorError
+from safetensors.numpy import save_file
 
 from hyperrec.errors import HyperrecError
 
@@ -86,6 +89,19 @@ def settle(folder: Path, last: str, outdated: Iterable[str] = ()) -> None:
         for path in paths:
             path.replace(folder / path.name)
     shutil.rmtree(folder / _STAGING, ignore_errors=True)
+
+
+def save_arrays(
+    arrays: Mapping[str, np.ndarray], path: Path, metadata: dict[str, str] | None = None
+) -> None:
+    """As safetensors, with no second copy in memory."""
+    path.touch()
+    mode = path.stat().st_mode  # the library ignores the umask
+    try:
+        save_file({k: np.require(x, requirements="C") for k, x in arrays.items()}, path, metadata)
+    except SafetensorError as error:
+        raise OSError(f"cannot write {path}: {error}") from None
+    path.chmod(mode)
 
 
 def _flush(path: Path) -> None:

@@ -11,7 +11,7 @@ from tiny import language_model
 import hyperrec as hr
 from hyperrec.data import make_split
 from hyperrec.tasks import compile_tasks
-from hyperrec.tasks.compile import ROLES
+from hyperrec.tasks.memberships import ROLES
 from hyperrec.training import Checkpoint
 
 EMBEDDING_RECIPES = ["fused", "uprth", "precise", "said", "mpt", "ubert", "sasrec", "lightgcn"]

@@ -43,7 +43,7 @@ RecipeName = Annotated[
     str | None,
     Option(
         help="fused (the default), uprth, precise, said, mpt, ubert, sasrec, lightgcn, "
-        "transitions, itemknn, popular, or a TOML file."
+        "spectral, transitions, itemknn, popular, or a TOML file."
     ),
 ]
 PluginFiles = Annotated[

@@ -1,6 +1,7 @@
 """The commands that read data, or train."""
 
 import json
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -79,9 +80,10 @@ def train(
     resume: Resume = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Train a recipe, and save the run."""
+    """Train a recipe, and save the run. Under torchrun, the processes share the work."""
     from hyperrec.cli import show
 
+    distributed = "TORCHELASTIC_RUN_ID" in os.environ  # which `torchrun` sets
     with resumable():
         run = hr.fit(
             data,
@@ -94,12 +96,14 @@ def train(
             warm_start=warm_start,
             refit=refit,
             device=device,
+            distributed=distributed,
             out=out,
             resume=resume,
             overwrite=overwrite,
         )
-    show.metrics(run.manifest, run.evaluate())
-    show.remark(f"saved the run to {out}")
+    if not distributed or os.environ["RANK"] == "0":
+        show.metrics(run.manifest, run.evaluate())
+        show.remark(f"saved the run to {out}")
 
 
 @app.command()

@@ -12,9 +12,10 @@ from torch.nn.utils.rnn import PackedSequence
 
 from hyperrec.data import Histories
 from hyperrec.data.ranges import ranges
-from hyperrec.errors import HyperrecError
+from hyperrec.errors import extra
 from hyperrec.hypergraph.sparse import Pattern
 from hyperrec.nn.dropout import Dropout
+from hyperrec.nn.pieces import in_pieces
 from hyperrec.nn.precision import working_type
 from hyperrec.nn.transformer import Transformer
 
@@ -80,12 +81,13 @@ class HistoryEncoder(nn.Module, ABC):
         ends, lengths = np.cumsum(events.lengths), np.minimum(events.lengths, self.length)
         by_length = np.argsort(lengths, kind="stable")  # so that short histories get short rows
         cuts = np.flatnonzero(np.diff(np.cumsum(lengths[by_length]) // _AT_ONCE)) + 1
-        states = []
-        for some in np.split(by_length, cuts):
+
+        def of(some: np.ndarray) -> list[Tensor]:
             rows = ranges(ends[some] - lengths[some], lengths[some])
             recent = Events(events.item[rows], events.weight[rows], lengths[some])
-            states.append(self(items, recent, recent.last))
-        return torch.cat(states)[np.argsort(by_length)]
+            return [self(items, recent, recent.last)]
+
+        return in_pieces(of, np.split(by_length, cuts))[0]
 
     @abstractmethod
     def read(self, items: Tensor, events: Events, after: Tensor) -> Tensor: ...
@@ -153,10 +155,8 @@ class PretrainedTransformer(HistoryEncoder):
         # Frozen blocks add a fixed amount, so the inputs' length decides how much they matter.
         self.log_gain = nn.Parameter(torch.tensor([1.5]))
         if rank:
-            try:
+            with extra("text"):
                 from peft import LoraConfig, inject_adapter_in_model
-            except ImportError:
-                raise HyperrecError("LoRA needs `pip install 'hyperrec[text]'`") from None
             linear = [n for n, m in transformer.named_modules() if isinstance(m, nn.Linear)]
             config = LoraConfig(r=rank, lora_alpha=rank, target_modules=linear)
             inject_adapter_in_model(config, transformer)

@@ -1,6 +1,7 @@
 """Spectral features: a basis of the signals that vary least within hyperedges."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -8,6 +9,7 @@ from torch.nn import functional as F
 
 from hyperrec.hypergraph import Hypergraph
 from hyperrec.hypergraph.sparse import Pattern, SparseMatrix
+from hyperrec.nn.dense import gram, products
 
 _SIZE_POWER = 0.3
 """A large hyperedge says less of each pair in it, but not as much less as a mean would have it."""
@@ -34,10 +36,23 @@ def spectral_features(
     incidences = [_incidence(graph, importance) for graph in graphs]
     for done in range(1, passes + 1):
         crossed = (matrix @ (matrix.transposed @ x) for matrix in incidences)
-        x = sum((y / y.norm().clamp(min=1e-12) for y in crossed), torch.zeros_like(x))
+        x = reduce(Tensor.add_, (y.div_(y.norm().clamp(min=1e-12)) for y in crossed))
         if done % 2 == 0 and done < passes:
             x = _orthonormal(x)
-    return F.pad(_orthonormal(x), (0, dim - x.shape[1]))
+    return _orthonormal(x) if dim <= size else F.pad(_orthonormal(x), (0, dim - size))
+
+
+def audience_codes(interactions: Hypergraph, dim: int, seed: int = 0) -> Tensor:
+    """The items' spectral features, by the users that they share."""
+    codes = spectral_features(interactions, dim, seed=seed)
+    # The rows of small, closed groups come out long, and would drown the others.
+    return codes.div_(codes.norm(dim=1, keepdim=True).clamp(min=1e-6) ** 0.3)
+
+
+def audience_scale(interactions: Hypergraph) -> Tensor:
+    """[items, 1]: a popular item is likelier as a candidate, and says less in a history."""
+    users = torch.bincount(interactions.node, minlength=interactions.num_nodes)
+    return users.clamp(min=1)[:, None] ** 0.4
 
 
 def _incidence(graph: Hypergraph, importance: Tensor | None) -> SparseMatrix:
@@ -50,8 +65,7 @@ def _incidence(graph: Hypergraph, importance: Tensor | None) -> SparseMatrix:
 
 def _orthonormal(x: Tensor) -> Tensor:
     """Cholesky QR. The ridge keeps rounding errors from growing into directions of their own."""
-    x = x.double()
-    gram = x.T @ x
-    gram.diagonal().add_(1e-12 * gram.trace() + 1e-30)
-    upper = torch.linalg.cholesky(gram, upper=True)
-    return torch.linalg.solve_triangular(upper, x, upper=True, left=False).float()
+    square = gram(x)
+    square.diagonal().add_(1e-12 * square.trace() + 1e-30)
+    inverse = torch.linalg.cholesky(square).inverse()
+    return products(x, inverse.to(x)).contiguous()

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from hyperrec.errors import HyperrecError
-from hyperrec.hypergraph.sparse import Pattern, SparseMatrix
-from hyperrec.tasks.compile import MEMBER, ROLES, SOURCE, TARGET
+from hyperrec.hypergraph.sparse import Pattern, SparseMatrix, marked
+from hyperrec.tasks.memberships import MEMBER, ROLES, SOURCE, TARGET
 
 Numbers = Tensor | np.ndarray | Sequence[int] | Sequence[float]
 
@@ -41,7 +41,7 @@ class Hypergraph:
         self.role = _roles(role, self.node)
         self.weight = torch.ones(len(self.node), device=self.device)
         if weight is not None:
-            self.weight = torch.as_tensor(weight).detach().to(self.weight)
+            self.weight = torch.as_tensor(weight).detach().to(self.weight, copy=True)
         for name in ("hyperedge", "weight", "role"):
             if getattr(self, name).shape != self.node.shape:
                 raise HyperrecError(
@@ -51,13 +51,13 @@ class Hypergraph:
         if not (self.weight.isfinite() & (self.weight >= 0)).all():
             raise HyperrecError("each weight must be a number of 0 or more")
 
-        keys = (self.hyperedge * num_nodes + self.node) * len(ROLES) + self.role
+        keys = self.node.add(self.hyperedge, alpha=num_nodes).mul_(len(ROLES)).add_(self.role)
         self._first = first = torch.ones_like(keys, dtype=torch.bool)
         if not (keys[1:] > keys[:-1]).all():  # compiled tasks come sorted and distinct
             keys, order = keys.sort(stable=True)
             first[order[1:]] = keys[1:] != keys[:-1]
-        self.node, self.hyperedge = self.node[first], self.hyperedge[first]
-        self.weight, self.role = self.weight[first], self.role[first]
+            self.node, self.hyperedge = self.node[first], self.hyperedge[first]
+            self.weight, self.role = self.weight[first], self.role[first]
 
     def __len__(self) -> int:
         return len(self.node)
@@ -78,12 +78,16 @@ class Hypergraph:
         moved._first, moved.node_weight = self._first.to(device), self.node_weight.to(device)
         return moved
 
-    def to_edges(self, x: Tensor, weight: Numbers | None = None) -> Tensor:
+    def to_edges(
+        self, x: Tensor, weight: Numbers | None = None, hyperedges: Tensor | None = None
+    ) -> Tensor:
         """Each hyperedge's weighted mean of its sending members: [nodes, d] → [hyperedges, d].
 
         `weight`, one for each membership, replaces the graph's own and receives gradients.
+        With `hyperedges`, only their rows are computed.
         """
-        return self._gather.mean(self._weight(weight)) @ x
+        mean = self._gather.mean(self._weight(weight))
+        return (mean if hyperedges is None else mean.rows(hyperedges)) @ x
 
     def to_nodes(
         self, e: Tensor, weight: Numbers | None = None, nodes: Tensor | None = None
@@ -95,23 +99,30 @@ class Hypergraph:
         mean = self._spread.mean(self._weight(weight))
         return (mean if nodes is None else mean.rows(nodes)) @ e
 
+    def means_for(self, nodes: Tensor) -> tuple[SparseMatrix, Tensor]:
+        """A matrix and some hyperedges, such that `matrix @ e[hyperedges]` is their `to_nodes`."""
+        return self._spread.mean(None).rows(nodes).compact()
+
     @cached_property
     def echo(self) -> Tensor:
         """The share of a node's own feature in what one pass to hyperedges and back brings it."""
         both = self.role == MEMBER
-        there, back = (d.mean(None).values[both[d.active]] for d in (self._gather, self._spread))
-        return there.new_zeros(self.num_nodes).index_add(0, self.node[both], there * back)
+        there, back = (
+            marked(d.mean(None).values, marked(both, d.active))
+            for d in (self._gather, self._spread)
+        )
+        return there.new_zeros(self.num_nodes).index_add(0, marked(self.node, both), there * back)
 
     @cached_property
     def degree(self) -> Tensor:
         """How many hyperedges of equal weight each node's mean is worth: (Σ w)² / Σ w²."""
-        weight, sums = self.weight[self._spread.active].double(), self._spread.pattern.row_sums
+        weight, sums = self._spread.weight.double(), self._spread.pattern.row_sums
         return (sums(weight).square() / sums(weight.square())).nan_to_num(0).float()
 
     @cached_property
     def covered(self) -> Tensor:
         """For each node, whether `to_nodes` brings it anything."""
-        return self._spread.pattern.row_sums(self.weight[self._spread.active]) > 0
+        return self._spread.pattern.row_sums(self._spread.weight) > 0
 
     @cached_property
     def node_weight(self) -> Tensor:
@@ -231,9 +242,9 @@ class _Direction:
     def __init__(
         self, row: Tensor, column: Tensor, shape: tuple[int, int], active: Tensor, weight: Tensor
     ) -> None:
-        self.active = active
-        self.pattern = Pattern(row[active], column[active], shape)
-        self._usual = self._normalised(weight)
+        self.active, self.weight = active, marked(weight, active)
+        self.pattern = Pattern(marked(row, active), marked(column, active), shape)
+        self._usual = self._normalised(self.weight)
 
     def memberships(self, rows: Tensor, most: int | None = None) -> tuple[Tensor, Tensor]:
         """As `Pattern.entries`, but numbered among all memberships."""
@@ -245,12 +256,12 @@ class _Direction:
         return self.active.nonzero()[:, 0]
 
     def mean(self, weight: Tensor | None) -> SparseMatrix:
-        return self._usual if weight is None else self._normalised(weight)
+        return self._usual if weight is None else self._normalised(marked(weight, self.active))
 
     def _normalised(self, weight: Tensor) -> SparseMatrix:
-        weight = weight[self.active]
-        totals = self.pattern.row_sums(weight).index_select(0, self.pattern.row)
-        return self.pattern.matrix(weight / totals.masked_fill(totals == 0, 1))
+        totals = self.pattern.row_sums(weight)
+        totals = totals.masked_fill(totals == 0, 1).index_select(0, self.pattern.row)
+        return self.pattern.matrix(weight / totals)
 
 
 def _indices(values: Numbers, name: str, size: int) -> Tensor:
@@ -261,7 +272,7 @@ def _indices(values: Numbers, name: str, size: int) -> Tensor:
         raise HyperrecError(f"{name} must be a flat list of integers")
     if len(indices) and not 0 <= indices.min() <= indices.max() < size:
         raise HyperrecError(f"{name} numbers must lie between 0 and num_{name}s - 1 = {size - 1}")
-    return indices.long()
+    return indices.to(torch.long, copy=indices is values)
 
 
 def _roles(role: Numbers | Sequence[str] | None, node: Tensor) -> Tensor:
@@ -272,4 +283,4 @@ def _roles(role: Numbers | Sequence[str] | None, node: Tensor) -> Tensor:
     codes = torch.as_tensor(role, dtype=torch.int8, device=node.device)
     if ((codes < 0) | (codes >= len(ROLES))).any():
         raise HyperrecError(f"a role is one of {', '.join(ROLES)}")
-    return codes
+    return codes.clone()

@@ -12,7 +12,7 @@ from hyperrec.data.vocabulary import as_text
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.hypergraph.hypergraph import Hypergraph
 from hyperrec.tasks import Memberships
-from hyperrec.tasks.compile import number_memberships
+from hyperrec.tasks.memberships import number_memberships
 
 
 class Named(NamedTuple):
@@ -87,9 +87,10 @@ class Hypergraphs(Mapping[str, Hypergraph]):
             raise HyperrecError(f"ids holds {nodes.ids[nodes.ids.duplicated()][0]!r} twice")
         tasks = {}
         for name, frame in frames.items():
-            if len(unknown := frame[node][nodes.nums(as_text(frame[node])) < 0]):
+            nums = nodes.nums_of_cells(frame[node])
+            if len(unknown := frame[node][nums < 0]):
                 raise HyperrecError(f"{name} has the {node} {unknown.iloc[0]}, and ids does not")
-            names = Vocabulary.of(as_text(frame["hyperedge"]))
-            members = number_memberships(name, frame[node], frame, nodes, names)
+            names, (hyperedge,) = Vocabulary.numbering(frame["hyperedge"])
+            members = number_memberships(name, nums, hyperedge, frame)
             tasks[name] = Named(node, list(names.ids), members)
         return cls({node: list(nodes.ids)}, tasks)

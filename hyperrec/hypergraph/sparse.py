@@ -1,5 +1,7 @@
 """Sparse products, as `embedding_bag` over CSR arrays in the forward and the backward pass."""
 
+import warnings
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +11,8 @@ from torch.nn import functional as F
 
 _CACHED_NUMBERS = 2**18
 _GPU_NUMBERS = 2**26
+_WHOLE_NUMBERS = 2**26
+_SLAB_BYTES = 256
 
 
 class Pattern:
@@ -22,10 +26,14 @@ class Pattern:
         return Pattern(self.column, self.row, (self.shape[1], self.shape[0]))
 
     @cached_property
-    def _csr(self) -> tuple[Tensor, Tensor, Tensor]:
-        order = torch.argsort(self.row.int(), stable=True)
-        sizes = torch.bincount(self.row, minlength=self.shape[0])
-        return order, self.column[order].int(), F.pad(sizes.cumsum(0), (1, 0)).int()
+    def _csr(self) -> tuple[Tensor | None, Tensor, Tensor]:
+        """The order of the entries, unless they are in order; their columns; the rows' offsets."""
+        row, column, order = self.row.int(), self.column.int(), None
+        if not (row[1:] >= row[:-1]).all():
+            row, order = row.sort(stable=True)
+            column = column.index_select(0, order)
+        rows = torch.arange(self.shape[0] + 1, dtype=torch.int32, device=row.device)
+        return order, column, torch.searchsorted(row, rows, out_int32=True)
 
     def row_sums(self, values: Tensor) -> Tensor:
         return values.new_zeros(self.shape[0]).index_add(0, self.row, values)
@@ -43,7 +51,8 @@ class Pattern:
         if most is not None:
             shift = torch.randint(2**62, sizes.shape, device=row.device) % sizes.clamp(min=1)
             within = (within * sizes[row] + shift[row]) // taken[row]
-        return row, order[starts[row] + within]
+        entries = starts[row] + within
+        return row, entries if order is None else order[entries]
 
     def matrix(self, values: Tensor) -> "SparseMatrix":
         return SparseMatrix(self, values)
@@ -65,13 +74,20 @@ class SparseMatrix:
 
     @cached_property
     def _values_by_row(self) -> Tensor:
-        return self.values.detach()[self.pattern._csr[0]]
+        order, values = self.pattern._csr[0], self.values.detach()
+        return values if order is None else values.index_select(0, order)
 
     def rows(self, chosen: Tensor) -> "SparseMatrix":
         """Those rows alone, at a cost that follows their entries."""
         row, entries = self.pattern.entries(chosen)
         pattern = Pattern(row, self.pattern.column[entries], (len(chosen), self.pattern.shape[1]))
         return pattern.matrix(self.values.index_select(0, entries))
+
+    def compact(self) -> tuple["SparseMatrix", Tensor]:
+        """Without its empty columns, and the numbers of the others."""
+        columns, column = self.pattern.column.unique(return_inverse=True)
+        pattern = Pattern(self.pattern.row, column, (self.pattern.shape[0], len(columns)))
+        return pattern.matrix(self.values), columns
 
     def __matmul__(self, x: Tensor) -> Tensor:
         if len(x) != self.pattern.shape[1]:
@@ -89,6 +105,21 @@ class SparseMatrix:
             per_sample_weights=self._values_by_row.to(x.dtype),
             include_last_offset=True,
         )
+
+
+def marked(values: Tensor, mask: Tensor) -> Tensor:
+    """`values[mask]`, with no copy if that is all of them."""
+    return values if mask.all() else values[mask]
+
+
+def in_slabs(linear: Callable[[Tensor], Tensor], x: Tensor, between: int) -> Tensor:
+    """`linear(x)`, of the same shape. If it passes through very many rows, a few columns a time."""
+    if max(between, len(x)) * x.shape[1] <= _WHOLE_NUMBERS:
+        return linear(x)
+    result, width = torch.empty_like(x), _SLAB_BYTES // x.itemsize
+    for slab, its in zip(x.split(width, 1), result.split(width, 1), strict=True):
+        its.copy_(linear(slab.contiguous()))
+    return result
 
 
 class _Product(torch.autograd.Function):
@@ -117,6 +148,22 @@ class _Dots(torch.autograd.Function):
     def forward(ctx: Any, a: Tensor, b: Tensor, pattern: Pattern) -> Tensor:
         ctx.pattern = pattern
         ctx.save_for_backward(a, b)
+        if a.is_cpu and a.dtype == b.dtype == torch.float32 and len(pattern.row) <= len(a) * len(b):
+            order, columns, offsets = pattern._csr
+            with warnings.catch_warnings(action="ignore"):  # torch calls its CSR tensors a beta
+                where = torch.sparse_csr_tensor(
+                    offsets,
+                    columns,
+                    a.new_zeros(len(columns)),
+                    pattern.shape,
+                    check_invariants=False,
+                )
+                dots = torch.sparse.sampled_addmm(where, a, b.T, beta=0).values()
+            return (
+                dots.clone()
+                if order is None
+                else torch.empty_like(dots).index_copy_(0, order, dots)
+            )
         size = max((_CACHED_NUMBERS if a.is_cpu else _GPU_NUMBERS) // a.shape[1], 1)
         chunks = zip(pattern.row.split(size), pattern.column.split(size), strict=True)
         return torch.cat(
@@ -124,7 +171,6 @@ class _Dots(torch.autograd.Function):
         )
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
-        a, b = ctx.saved_tensors
-        matrix = ctx.pattern.matrix(grad)
-        return matrix @ b, matrix.transposed @ a, None
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
+        (a, b), matrix, needs = ctx.saved_tensors, ctx.pattern.matrix(grad), ctx.needs_input_grad
+        return matrix @ b if needs[0] else None, matrix.transposed @ a if needs[1] else None, None

@@ -15,7 +15,7 @@ from hyperrec.files import atomic
 from hyperrec.hypergraph import Hypergraph, Hypergraphs
 from hyperrec.interop import records
 from hyperrec.interop.records import Key, Membership
-from hyperrec.tasks.compile import MEMBER, SOURCE, TARGET
+from hyperrec.tasks.memberships import MEMBER, SOURCE, TARGET
 
 _ROLES = {"tail": SOURCE, "head": TARGET, None: MEMBER}
 _SIDES: dict[int, list[str | None]] = {SOURCE: ["tail"], TARGET: ["head"], MEMBER: ["tail", "head"]}

@@ -6,7 +6,7 @@ from hyperrec.errors import HyperrecError
 from hyperrec.hypergraph import Hypergraph, Hypergraphs
 from hyperrec.interop import records
 from hyperrec.interop.records import Key, Membership
-from hyperrec.tasks.compile import MEMBER, SOURCE, TARGET
+from hyperrec.tasks.memberships import MEMBER, SOURCE, TARGET
 
 
 def to_networkx(graphs: Hypergraph | Hypergraphs) -> Any:

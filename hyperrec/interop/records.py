@@ -9,7 +9,7 @@ from hyperrec.errors import HyperrecError
 from hyperrec.hypergraph import Hypergraphs
 from hyperrec.hypergraph.named import Named
 from hyperrec.interop.relations import join_directions
-from hyperrec.tasks.compile import SOURCE, TARGET
+from hyperrec.tasks.memberships import SOURCE, TARGET
 
 Key = tuple[str, Hashable]
 """A node's type and ID, or a hyperedge's task and name."""

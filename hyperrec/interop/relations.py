@@ -11,7 +11,7 @@ from torch import Tensor
 from hyperrec.hypergraph import Hypergraph, Hypergraphs
 from hyperrec.hypergraph.named import Named
 from hyperrec.tasks import Memberships
-from hyperrec.tasks.compile import MEMBER, SOURCE, TARGET
+from hyperrec.tasks.memberships import MEMBER, SOURCE, TARGET
 
 EdgeType = tuple[str, str, str]
 

@@ -8,7 +8,7 @@ from scipy import sparse
 from hyperrec.errors import HyperrecError
 from hyperrec.hypergraph import Hypergraph
 from hyperrec.interop.relations import join_directions
-from hyperrec.tasks.compile import MEMBER, SOURCE, TARGET
+from hyperrec.tasks.memberships import MEMBER, SOURCE, TARGET
 
 
 def to_scipy(graph: Hypergraph, side: Literal["senders", "receivers"] | None = None) -> Any:

@@ -4,12 +4,17 @@ from collections.abc import Collection, Mapping
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from hyperrec.hypergraph import Hypergraph
+from hyperrec.hypergraph.sparse import in_slabs
 from hyperrec.nn.conv import Conv
 from hyperrec.nn.dropout import Dropout
 from hyperrec.nn.precision import working_type
 from hyperrec.nn.ta_layer import Messages
+
+_WHOLE_GRAPH = 1_000_000
+_FAN_OUT = 8
 
 
 class TaskReader(nn.Module):
@@ -26,7 +31,8 @@ class TaskReader(nn.Module):
         learned: the tasks whose hyperedges have learned vectors.
         dropout: the share of those vectors that a training step goes without.
         conv: builds a convolution for each task, whose result is added to the means through a
-            learned gate. To learn, it must run on the whole graph at every step.
+            learned gate. It runs at every step: over a million memberships, on a sampled block.
+        large: a table with more learned vectors than this gets sparse gradients.
     """
 
     def __init__(
@@ -36,6 +42,7 @@ class TaskReader(nn.Module):
         learned: Collection[str],
         dropout: float,
         conv: Conv | None = None,
+        large: float = float("inf"),
     ) -> None:
         super().__init__()
         self.tasks = list(graphs)
@@ -44,6 +51,7 @@ class TaskReader(nn.Module):
         self.hyperedges = nn.ParameterList(
             torch.zeros(graphs[task].num_hyperedges, dim) for task in self.learned
         )
+        self.sparse = [t for t in self.learned if graphs[t].num_hyperedges > large]
         self.dropout = Dropout(dropout, rows=True)
         self.convs = nn.ModuleList([conv(dim, dim) for _ in graphs] if conv else [])
         self.conv_gates = nn.ParameterList(torch.full((dim,), 0.1) for _ in self.convs)
@@ -51,14 +59,18 @@ class TaskReader(nn.Module):
     @torch.no_grad()
     def listen(self, x: Tensor, graphs: Mapping[str, Hypergraph]) -> None:
         """Pass all nodes' features over the graphs. The messages serve until the next call."""
-        self._graphs, self._heard, x = graphs, {}, x.float()
-        if self.convs:
-            self._sent = x * x.shape[1] ** 0.5  # the unit variance that layers are initialised for
-            self._convolved: list[Tensor] = []
+        self.forget()
+        if self.convs:  # with the unit variance that layers are initialised for
+            self._sent = x.float() * x.shape[1] ** 0.5
+        x = working_type(x)
         for task in self.tasks:
-            graph = graphs[task]
-            heard = graph.to_nodes(graph.to_edges(x)).addcmul_(graph.echo[:, None], x, value=-1)
-            self._heard[task] = working_type(heard.mul_(graph.degree[:, None].sqrt()))
+            self._hear(task, graphs[task], x)
+
+    def forget(self) -> None:
+        self._graphs: dict[str, Hypergraph] = {}
+        self._heard: dict[str, Tensor] = {}
+        self._covered: dict[str, Tensor] = {}
+        self._convolved: dict[str, Tensor] = {}
 
     def forward(self, nodes: Tensor) -> Messages:
         vectors = {
@@ -67,23 +79,38 @@ class TaskReader(nn.Module):
         }
         for task, table in zip(self.learned, self.hyperedges, strict=True):
             graph = self._graphs[task]
-            own = working_type(graph.to_nodes(self.dropout(table), nodes=nodes))
+            means, edges = graph.means_for(nodes)
+            rows = (
+                F.embedding(edges, table, sparse=True)
+                if task in self.sparse
+                else table.index_select(0, edges)
+            )
+            own = working_type(means @ self.dropout(rows))
             vectors[task] = vectors[task] + own * graph.degree[nodes, None].sqrt().to(own)
-        for task, added in zip(self.tasks, self._convolve(), strict=False):
-            vectors[task] = vectors[task] + working_type(added.index_select(0, nodes))
-        mask = torch.stack([self._graphs[task].covered[nodes] for task in self.tasks])
+        for task, conv, gate in zip(self.tasks, self.convs, self.conv_gates, strict=False):
+            with torch.autocast(nodes.device.type, enabled=False):
+                added = self._convolve(task, conv, nodes) * gate / len(gate) ** 0.5
+            vectors[task] = vectors[task] + working_type(added)
+        mask = torch.stack([self._covered[task][nodes] for task in self.tasks])
         return Messages(torch.stack(list(vectors.values())), mask)
 
-    def _convolve(self) -> list[Tensor]:
-        """Without a gradient, once for each `listen`."""
-        if not self.convs:
-            return []
-        if self._convolved and not torch.is_grad_enabled():
-            return self._convolved
-        with torch.autocast(self._sent.device.type, enabled=False):
-            added = [
-                conv(self._sent, self._graphs[task]) * gate / len(gate) ** 0.5
-                for task, conv, gate in zip(self.tasks, self.convs, self.conv_gates, strict=True)
-            ]
-        self._convolved = [] if torch.is_grad_enabled() else added
-        return added
+    def _hear(self, task: str, graph: Hypergraph, x: Tensor) -> None:
+        def there_and_back(x: Tensor) -> Tensor:
+            echo, root = graph.echo[:, None].to(x), graph.degree[:, None].sqrt().to(x)
+            return graph.to_nodes(graph.to_edges(x)).addcmul_(echo, x, value=-1).mul_(root)
+
+        self._heard[task] = in_slabs(there_and_back, x, graph.num_hyperedges)
+        self._covered[task] = graph.covered
+        if self.convs or task in self.learned:
+            self._graphs[task] = graph
+
+    def _convolve(self, task: str, conv: nn.Module, nodes: Tensor) -> Tensor:
+        graph = self._graphs[task]
+        if not torch.is_grad_enabled():
+            if task not in self._convolved:
+                self._convolved[task] = conv(self._sent, graph)
+            return self._convolved[task].index_select(0, nodes)
+        if len(graph) <= _WHOLE_GRAPH:
+            return conv(self._sent, graph).index_select(0, nodes)
+        block = graph.block(nodes, hyperedges=_FAN_OUT, members=_FAN_OUT)
+        return conv(self._sent[block.nodes], block.graph).index_select(0, block.outputs)

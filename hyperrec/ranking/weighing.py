@@ -62,16 +62,18 @@ class _Choices:
         kept = np.flatnonzero(hits.any(1))
         self.unlisted = torch.from_numpy(items[kept] == NO_ITEM)
         # As in the metrics, every query counts alike, however many targets it has.
-        self.targets = torch.from_numpy(hits[kept] / np.diff(valid.targets.indptr)[kept, None])
+        self.targets = torch.from_numpy(
+            hits[kept] / np.diff(valid.targets.indptr)[kept, None]
+        ).float()
         pairs = np.repeat(kept, items.shape[1]), items[kept].clip(0).ravel()
 
         def scores(users: Tensor, vectors: Tensor) -> Tensor:
             row, column = (torch.as_tensor(side, device=users.device) for side in pairs)
             pattern = Pattern(row, column, (len(users), len(vectors)))
-            return pattern.dots(users, vectors).view(self.unlisted.shape).cpu()
+            return pattern.dots(users, vectors.to(users)).view(self.unlisted.shape).cpu()
 
-        x = torch.stack([scores(*factors) for factors in terms], dim=-1).double()
-        self.x = x - x.mean(1, keepdim=True)
+        x = torch.stack([scores(*factors) for factors in terms], dim=-1)
+        self.x = x.sub_(x.mean(1, keepdim=True))
         # A term that chose the list, as the scenario does, hardly varies in it, and would run off.
         least = torch.where(start != 0, start**-2, 1e-9)
         self.start, self.prior = start, self.x.square().mean((0, 1)).maximum(least)
@@ -94,18 +96,20 @@ class _Choices:
         total, start = self.targets.sum(1, keepdim=True), self.start
 
         def logits(weights: Tensor) -> Tensor:
-            return (self.x @ weights).masked_fill(self.unlisted, -1e9)
+            return (self.x @ weights.float()).masked_fill(self.unlisted, -1e9)
 
         def loss(weights: Tensor) -> Tensor:
-            likelihood = (logits(weights).log_softmax(1) * self.targets).sum()
+            likelihood = (logits(weights).log_softmax(1) * self.targets).double().sum()
             return (self.prior * (weights - start).square()).sum() / 2 - likelihood
 
+        spread = torch.empty_like(self.x)
         for _ in range(30):
             shares = logits(weights).softmax(1)
-            gradient = (shares * total - self.targets).flatten() @ self.x.flatten(0, 1)
+            gradient = ((shares * total - self.targets)[:, None] @ self.x).double().sum((0, 1))
             gradient += self.prior * (weights - start)
-            spread = (self.x - shares[:, None] @ self.x) * (shares * total).sqrt()[..., None]
-            hessian = spread.flatten(0, 1).T @ spread.flatten(0, 1) + self.prior.diag()
+            torch.sub(self.x, shares[:, None] @ self.x, out=spread)
+            spread *= (shares * total).sqrt()[..., None]
+            hessian = (spread.mT @ spread).double().sum(0) + self.prior.diag()
             covariance = (hessian * free.outer(free) + (~free).diag()).inverse()
             step, before = covariance @ (gradient * free), loss(weights)
             while loss(weights - step) > before + 1e-6:

@@ -10,6 +10,7 @@ from hyperrec.recipes.base import Model, Pretrained, Problem, Recipe
 from hyperrec.recipes.counting import ItemKnn, Popular, Transitions
 from hyperrec.recipes.fused import Fused, Mpt, Precise, Said, SasRec, Ubert
 from hyperrec.recipes.lightgcn import LightGcn
+from hyperrec.recipes.spectral import Spectral
 from hyperrec.recipes.uprth import Uprth
 from hyperrec.settings import flatten, read_toml
 
@@ -26,6 +27,7 @@ RECIPES: dict[str, type[Recipe]] = {
         Ubert,
         SasRec,
         LightGcn,
+        Spectral,
         Transitions,
         ItemKnn,
         Popular,

@@ -25,6 +25,8 @@ from hyperrec.recipes.ubert.corpus import Corpus
 from hyperrec.settings import Settings
 from hyperrec.training import Stage
 
+_QUERIES_AN_EPOCH = 20_000
+
 
 class TrainSettings(Settings):
     epochs: PositiveInt | None = None
@@ -35,6 +37,8 @@ class TrainSettings(Settings):
     """The validation figure that picks checkpoints."""
     spare_half: bool = False
     """Choose on half of the validation users, so that the others' figures are unbiased."""
+    scored_users: PositiveInt | None = None
+    """The most users whose held-out rows are ranked. By default all, unless that is very slow."""
 
 
 @dataclass(frozen=True)
@@ -124,7 +128,8 @@ class Model(nn.Module, ABC):
         return []
 
     def validate(self) -> float:
-        return self.score(self.outputs({"valid": self.problem.valid}), self.problem.valid)
+        valid = self.problem.valid.sample(_QUERIES_AN_EPOCH)
+        return self.score(self.outputs({"valid": valid}), valid)
 
     def score(self, outputs: Outputs, valid: Histories) -> float:
         k, mask_seen = int(self.metric.partition("@")[2]), not self.problem.split.repeats

@@ -13,7 +13,7 @@ from hyperrec.data.histories import indicator
 from hyperrec.ranking.outputs import Counts
 from hyperrec.recipes.base import Model, Problem, Recipe
 from hyperrec.settings import Settings
-from hyperrec.tasks.sequences import transitions
+from hyperrec.tasks.transitions import transitions
 
 _PAIRS_AT_ONCE = 2**22
 

@@ -7,7 +7,7 @@ from torch import Tensor
 from hyperrec.data.histories import indicator
 from hyperrec.hypergraph import Hypergraph
 from hyperrec.nn import bpr
-from hyperrec.tasks.compile import SOURCE
+from hyperrec.tasks.memberships import SOURCE
 from hyperrec.training import NegativeSampler
 
 

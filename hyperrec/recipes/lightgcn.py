@@ -9,9 +9,9 @@ from torch import Tensor
 from hyperrec.hypergraph import Hypergraph
 from hyperrec.hypergraph.sparse import Pattern, SparseMatrix
 from hyperrec.recipes.base import Model, Problem
+from hyperrec.recipes.linear import FrozenTables
 from hyperrec.recipes.table_model import (
     BprSettings,
-    FrozenTables,
     TableModel,
     TableRecipe,
     TableSettings,

@@ -6,6 +6,9 @@ import torch
 from torch import Tensor
 
 from hyperrec.hypergraph import Hypergraph
+from hyperrec.nn.dense import gram
+
+_MOST_POPULAR = 50_000
 
 
 def place(vectors: Tensor, warm: Tensor, graphs: Iterable[Hypergraph]) -> tuple[Tensor, Tensor]:
@@ -16,17 +19,17 @@ def place(vectors: Tensor, warm: Tensor, graphs: Iterable[Hypergraph]) -> tuple[
     """
     if warm.all():
         return vectors, ~warm
-    # One more column carries the weights through the same means, to divide by at the end.
-    known = torch.cat([vectors, torch.ones_like(vectors[:, :1])], dim=1) * warm[:, None]
-    total = torch.zeros_like(known)
+    cold, placed = (~warm).nonzero()[:, 0], vectors.masked_fill(~warm[:, None], 0)
+    total, weight = placed[cold], placed.new_zeros(len(cold), 1)
     for graph in graphs:
-        edges = graph.to_edges(known)
-        members = torch.bincount(graph.hyperedge[warm[graph.node]], minlength=len(edges))
-        scale = torch.where(edges[:, -1] > 0, 1 / (edges[:, -1] * members.sqrt()), 0)
-        total += graph.to_nodes(edges * scale[:, None])
-    lost = ~warm & (total[:, -1] == 0)
-    placed = torch.where(lost[:, None], vectors[warm].mean(0), total[:, :-1] / total[:, -1:])
-    return torch.where(warm[:, None], vectors, placed), lost
+        means, edges = graph.means_for(cold)
+        share = graph.to_edges(warm[:, None].to(vectors), hyperedges=edges)
+        members = torch.bincount(graph.hyperedge[warm[graph.node]], minlength=graph.num_hyperedges)
+        scale = torch.where(share > 0, members[edges, None].rsqrt(), 0)
+        total += means @ (graph.to_edges(placed, hyperedges=edges) * (scale / share).nan_to_num(0))
+        weight += means @ scale
+    placed[cold] = torch.where(weight > 0, total / weight, placed.sum(0) / warm.sum())
+    return placed, torch.zeros_like(warm).index_put_((cold,), weight[:, 0] == 0)
 
 
 def popular_user(items: Tensor, events: Tensor) -> Tensor:
@@ -35,9 +38,10 @@ def popular_user(items: Tensor, events: Tensor) -> Tensor:
     A vector, and not a list, so that the exported vectors reproduce the fallback too. It is a
     ridge regression on the log of the counts, in which the popular items weigh most.
     """
-    x, counts = items.cpu().double(), events.cpu().double()
+    chosen = events.topk(min(len(events), _MOST_POPULAR), sorted=False).indices
+    x, counts = items[chosen], events[chosen].to(items)
     y, weight = counts.log1p(), counts / counts.sum()
-    x, y = x - weight @ x, y - weight @ y
-    spread = x.T @ (x * weight[:, None])
+    x, y = x.sub_(weight @ x).mul_(weight.sqrt()[:, None]), (y - weight @ y) * weight.sqrt()
+    spread = gram(x)
     ridge = (1e-4 * spread.diagonal().mean() + 1e-12) * torch.eye(len(spread))
-    return torch.linalg.solve(spread + ridge, x.T @ (y * weight)).to(items)
+    return torch.linalg.solve(spread + ridge, (y @ x).cpu().double()).to(items)

@@ -14,8 +14,9 @@ from hyperrec.nn import Fusion, TALayer, alignment
 from hyperrec.plugins import Plugin
 from hyperrec.recipes.base import Model, Problem
 from hyperrec.recipes.hyperedge_prediction import HyperedgePrediction
+from hyperrec.recipes.linear import FrozenTables
 from hyperrec.recipes.plugged import PluggedFeatures, TaskLosses, chosen_conv
-from hyperrec.recipes.table_model import FrozenTables, Pairs, TableModel, TableRecipe, TableSettings
+from hyperrec.recipes.table_model import Pairs, TableModel, TableRecipe, TableSettings
 from hyperrec.settings import Settings
 from hyperrec.training import Stage
 

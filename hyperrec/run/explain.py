@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from hyperrec.run.contents import Contents
-from hyperrec.tasks.compile import SOURCE, TARGET
+from hyperrec.tasks.memberships import SOURCE, TARGET
 
 _COLUMNS = ["task", "hyperedge", "members", "through", "share"]
 

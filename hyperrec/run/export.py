@@ -42,7 +42,9 @@ def write_export(
         raise HyperrecError(f"an export's format is one of {listing(FORMATS)}, not {format!r}")
     form = FORMATS[format]
     files = {name: [name + ending for ending in form.endings] for name in sets}
-    space = hashlib.sha256(b"".join(sets[node].vectors.tobytes() for node in ("user", "item")))
+    space = hashlib.sha256()
+    for node in ("user", "item"):
+        space.update(np.ascontiguousarray(sets[node].vectors).data)
     manifest: dict[str, Any] = {
         "hyperrec": __version__,
         "format_version": _FORMAT,

@@ -16,6 +16,7 @@ from hyperrec.run.run import Run, load_run
 from hyperrec.run.training import Training
 from hyperrec.tasks import Interactions, Task, default_tasks
 from hyperrec.training.devices import usable_device
+from hyperrec.training.team import Team, joined
 
 
 def fit(
@@ -31,6 +32,7 @@ def fit(
     warm_start: Run | str | PathLike[str] | None = None,
     refit: bool = False,
     device: str = "cpu",
+    distributed: bool = False,
     out: str | PathLike[str] | None = None,
     resume: bool = False,
     overwrite: bool = False,
@@ -48,6 +50,8 @@ def fit(
         split: `last`, `random`, `time:DATE`, `cold-items:0.1`, `cold-users:0.1` or `none`.
         warm_start: a run whose weights this one starts from.
         refit: then train again on all rows, and keep the figures of the first training.
+        distributed: train together with the other processes of `torchrun`, which make the same
+            call. Each gets the run; the first one writes it.
         out: a folder for checkpoints and for the finished run.
         resume: go on from the checkpoint in `out`.
         overwrite: replace a run that `out` already holds.
@@ -65,7 +69,8 @@ def fit(
         raise HyperrecError(f"the recipe {config.name} takes no plug-ins, so it cannot use {names}")
 
     with ExitStack() as stack:
-        folder = None if out is None else Path(out)
+        team, where = stack.enter_context(joined(where)) if distributed else (Team(), where)
+        folder = Path(out) if out is not None and team.leads else None
         if folder is not None:
             stack.enter_context(store.claim(folder, may_hold_a_run=resume or overwrite))
         data = as_dataset(data)
@@ -73,7 +78,15 @@ def fit(
         parts = make_split(data, split, split_seed, repeats)
         chosen = _tasks_for(config, data, tasks, more_tasks)
         training = Training(
-            chosen, plugged, seed, source, where, Reporter(verbose), resume, overwrite
+            chosen,
+            plugged,
+            seed,
+            source,
+            where,
+            team,
+            Reporter(verbose and team.leads),
+            resume,
+            overwrite,
         )
         return (
             training.refit(config, parts, folder) if refit else training.run(config, parts, folder)

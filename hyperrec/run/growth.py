@@ -14,7 +14,8 @@ from hyperrec.errors import HyperrecError, listing
 from hyperrec.run.run import Run
 from hyperrec.tasks import Bins, CompiledTask, Memberships, Task
 from hyperrec.tasks.attributes import ColumnTask
-from hyperrec.tasks.compile import number_memberships, run_task
+from hyperrec.tasks.compile import run_task
+from hyperrec.tasks.memberships import number_memberships
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,6 @@ def grown_tasks(
                 len(nodes[node]),
                 members,
                 record["reads_interactions"],
-                (),
             )
         )
     return compiled, {task: names for task, names in unknown.items() if names}
@@ -104,7 +104,7 @@ def _with_new(
     joins = np.isin(code, code[is_new]) & np.isin(code, code[(node >= 0) & ~is_new])
     kept = np.where(known, is_new, joins)
     names = names.extended(pd.Index(edge[kept].unique(), dtype="str"))
-    new = number_memberships(task, ids[kept], frame[kept], nodes, names)
+    new = number_memberships(task, node[kept], names.nums(edge[kept]), frame[kept])
     columns = [
         np.concatenate([getattr(m, name) for m in (old, new)])
         for name in ("node", "hyperedge", "weights", "roles")

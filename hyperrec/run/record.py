@@ -11,15 +11,15 @@ from pandas.util import hash_pandas_object
 
 from hyperrec import __version__
 from hyperrec.data import Histories, Split
-from hyperrec.errors import HyperrecError
+from hyperrec.errors import HyperrecError, listing
 from hyperrec.plugins import Plugin
 from hyperrec.ranking.evaluation import evaluate
 from hyperrec.ranking.outputs import Outputs, Vectors
 from hyperrec.recipes import Model, Pretrained, Recipe
 from hyperrec.run.run import DEFAULT_KS
 from hyperrec.settings import flatten
-from hyperrec.tasks import CompiledTask, Shuffled
-from hyperrec.tasks.base import FunctionTask
+from hyperrec.tasks import CompiledTask
+from hyperrec.tasks.compile import is_built_in
 
 
 def notes_on_scoring(
@@ -48,8 +48,9 @@ def check_outputs(outputs: Outputs) -> list[str]:
     """Refuse vectors that cannot be scored, and note the ones that say nothing."""
     if not isinstance(outputs, Vectors):
         return []
+    arrays = (x for group in vars(outputs).values() for x in group.values())
     # Any more, and a dot product could overflow. NaN fails the comparison too.
-    if not all(np.abs(x).max(initial=0) < 1e15 for g in vars(outputs).values() for x in g.values()):
+    if not all(-1e15 < x.min(initial=0) <= x.max(initial=0) < 1e15 for x in arrays):
         raise HyperrecError(
             "training diverged, and its vectors are unusable; lower the learning rate"
         )
@@ -87,17 +88,19 @@ def ratings(model: Model, histories: dict[str, Histories]) -> dict[str, dict[str
 
 def task(compiled: CompiledTask) -> dict[str, Any]:
     summary, task = compiled.summary(), compiled.task
-    built_in = type(task).__module__.startswith("hyperrec.") and not isinstance(
-        task, FunctionTask | Shuffled
-    )
-    settings = (
-        {field.name: getattr(task, field.name) for field in fields(task)} if built_in else None
-    )
+    settings = {f.name: getattr(task, f.name) for f in fields(task)} if is_built_in(task) else None
     return summary | {
         "pretrain": task.pretrain,
         "settings": settings,
         "fitted": compiled.fitted,
     }
+
+
+def require_agreement(ours: Mapping[str, str], leaders: Mapping[str, str]) -> None:
+    """What pretrained models compute may differ in its last digits between machines."""
+    exact = (key for key in ours if key not in ("the items' text", "the reviews", "the backbone"))
+    if different := [key for key in exact if ours[key] != leaders.get(key)]:
+        raise HyperrecError(f"the processes of this training differ in {listing(different, 3)}")
 
 
 def identity(
@@ -126,15 +129,15 @@ def identity(
     tables = [data.interactions, *data.nodes.values(), *data.tables.values()]
     encodes = any(plugin.kind == "encoder" for plugin in plugins)
     columns = [hash_pandas_object(t.astype("str")).to_numpy() for t in tables if encodes]
-    ids = [np.frombuffer("\n".join(v.ids).encode(), np.uint8) for v in data.vocabularies.values()]
-    scenarios = hash_pandas_object(data.interactions.filter(["user", "scenario"])).to_numpy()
+    names = [data.scenarios, *(v.ids.tolist() for v in data.vocabularies.values())]
+    ids = [np.frombuffer("\n".join(its).encode(), np.uint8) for its in names]
     members = [array for c in compiled for array in vars(c.whole).values()]
     return {
         "the version of hyperrec": __version__,
         "the recipe": recipe.name,
         **{key: str(value) for key, value in flatten(recipe.model_dump()).items()},
         "the seed": str(seed),
-        "the data": digest(data.user_num, data.item_num, *ids, scenarios),
+        "the data": digest(data.user_num, data.item_num, data.scenario_num, *ids),
         "the split": f"{split.seed} {split.repeats} {digest(split.part)}",
         "the tasks": f"{[(c.task.name, c.task.pretrain) for c in compiled]} {digest(*members)}",
         "the plug-ins": str([plugin.record() for plugin in plugins]),

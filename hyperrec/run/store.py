@@ -6,14 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 from safetensors import SafetensorError
-from safetensors.numpy import load_file, save
+from safetensors.numpy import load_file
 
 from hyperrec.errors import HyperrecError
-from hyperrec.files import atomic, is_staged, settle, sole_writer, staged
+from hyperrec.files import atomic, is_staged, save_arrays, settle, sole_writer, staged
 from hyperrec.run.contents import ARRAYS, FILES, FORMAT, MANIFEST, TABLES, Contents
 
 CHECKPOINT = "hyperrec-checkpoint.safetensors"
@@ -59,8 +58,7 @@ def write(contents: Contents, folder: Path) -> None:
     """Write into a claimed folder. An older run there stays whole until the new one is on disk."""
     with staged(folder, MANIFEST, [CHECKPOINT]) as staging:
         for name, arrays in contents.arrays.items():
-            contiguous = {key: np.ascontiguousarray(array) for key, array in arrays.items()}
-            (staging / f"{name}.safetensors").write_bytes(save(contiguous))
+            save_arrays(arrays, staging / f"{name}.safetensors")
         for name, table in contents.tables.items():
             table.to_parquet(staging / f"{name}.parquet", index=False)
         with atomic(staging / MANIFEST) as path:

@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import torch
 
 from hyperrec import __version__
 from hyperrec.console import Reporter
 from hyperrec.data import Histories, Part, Split
+from hyperrec.data.groups import distinct
 from hyperrec.data.histories import spared
 from hyperrec.data.split import describe_split
 from hyperrec.data.train import tables_not_split
@@ -25,15 +27,18 @@ from hyperrec.recipes import Problem, Recipe
 from hyperrec.recipes.counting import popularity
 from hyperrec.run import record, store, warm
 from hyperrec.run.contents import collect
-from hyperrec.run.run import Run, load_run
+from hyperrec.run.run import Run
 from hyperrec.run.survey import reading_notes
 from hyperrec.settings import flatten
 from hyperrec.tasks import Task, compile_tasks
 from hyperrec.training import Checkpoint, train
 from hyperrec.training.checkpoint import require_same
 from hyperrec.training.devices import seeded
+from hyperrec.training.team import Team
 
 _FIGURES = ("split", "not_split", "metrics", "popularity", "ratings", "biases")
+_SCORES_IN_ALL = 10**10
+_FEWEST_SCORED = 20_000
 _FEWEST_QUERIES = 200
 """With fewer that a warm start has not trained on, validation would pick by luck."""
 
@@ -45,6 +50,7 @@ class Training:
     seed: int
     source: Run | None
     device: torch.device
+    team: Team
     reporter: Reporter
     resume: bool
     overwrite: bool
@@ -55,13 +61,9 @@ class Training:
         if split.rows(Part.TRAIN).all():
             return self.run(config, split, folder)
         under_way = folder and (folder / store.BEFORE_REFIT).exists()
-        if (
-            folder
-            and self.resume
-            and not (self.overwrite or under_way)
-            and store.is_finished(folder)
-        ):
-            finished = load_run(folder).manifest  # which the run must then be equal to
+        manifest = store.read_manifest(folder) if folder and self._is_done(folder) else None
+        if finished := self.team.from_leader(None if under_way else manifest):
+            # The run must then be equal to it.
             return self.run(config, everything, folder, finished.get("refit", finished))
         if folder is None:
             first = self.run(config, split, None)
@@ -89,6 +91,9 @@ class Training:
         with seeded(self.seed, self.device):
             return self._run(config.settled(before) if before else config, split, folder, before)
 
+    def _is_done(self, folder: Path) -> bool:
+        return self.resume and not self.overwrite and store.is_finished(folder)
+
     def _run(
         self, config: Recipe, split: Split, folder: Path | None, before: Mapping[str, Any] | None
     ) -> Run:
@@ -109,10 +114,11 @@ class Training:
                 self.tasks, split, folds, warm.bins(self.tasks, source)
             )
             graphs = TypedHypergraph(compiled, self.device)
+            pa.default_memory_pool().release_unused()  # the tasks' frames: torch cannot reuse them
         histories = {"known": Histories.known(split)}
-        histories |= {
-            p.name.lower(): Histories.held_out(split, p, trained) for p in (Part.VALID, Part.TEST)
-        }
+        sampled, sample_notes = _scored_rows(split, config.train.scored_users)
+        for part in (Part.VALID, Part.TEST):
+            histories[part.name.lower()] = Histories.held_out(split, part, trained | ~sampled)
         valid = histories["valid"]
         if config.train.spare_half:
             valid = valid.take(np.flatnonzero(~spared(valid.user)))
@@ -131,7 +137,7 @@ class Training:
         model = config.build(problem).to(self.device)
         stages = model.stages()
 
-        notes = [*reading_notes(split), *left_out, *model.notes(), *notes]
+        notes = [*reading_notes(split), *left_out, *model.notes(), *notes, *sample_notes]
         notes += record.notes_on_scoring(split, histories, trained & ~split.rows(Part.TRAIN))
         notes += record.notes_on_plugins(config, self.plugins)
         if source is not None:
@@ -143,23 +149,27 @@ class Training:
         checkpoint = None if folder is None else Checkpoint(folder / store.CHECKPOINT, identity)
         if checkpoint and not self.resume:
             checkpoint.path.unlink(missing_ok=True)
-        if self.resume and not self.overwrite and folder and store.is_finished(folder):
-            finished = load_run(folder)
-            require_same(finished.manifest["identity"], identity, folder)
+        record.require_agreement(identity, self.team.from_leader(identity))
+        done = store.read(folder) if folder and self._is_done(folder) else None
+        if folder and done:
+            require_same(done.manifest["identity"], identity, folder)
             reporter.say(f"{folder} is already finished")
-            return finished
+        if done := self.team.from_leader(done):
+            return Run(done)
         names = listing((c.task.name for c in compiled), most=50)
         reporter.say(
             repr(split.data).strip("<>"), describe_split(split.record()), f"tasks: {names}", *notes
         )
 
         with _timed(seconds, "train"):
-            log = train(model, stages, self.seed, checkpoint, reporter, warm=source is not None)
+            log = train(
+                model, stages, self.seed, checkpoint, reporter, source is not None, self.team
+            )
+        with _timed(seconds, "vectors"), recorded_attention(model) as attention:
+            outputs = model.eval().outputs(histories)
+        late_notes = [note for note in model.notes() if note not in notes]
+        late_notes += record.check_outputs(outputs)
         with _timed(seconds, "evaluate"):
-            with recorded_attention(model) as attention:
-                outputs = model.eval().outputs(histories)
-            late_notes = [note for note in model.notes() if note not in notes]
-            late_notes += record.check_outputs(outputs)
             figures = {
                 "metrics": record.metrics(outputs, histories, split, self.device),
                 "popularity": record.metrics(popularity(split), histories, split, self.device),
@@ -198,11 +208,22 @@ class Training:
 def _worth_validating(split: Split, trained: np.ndarray) -> tuple[Split, list[str]]:
     """If a warm start leaves too few validation rows, they are better trained on."""
     valid = split.rows(Part.VALID)
-    users = len(np.unique(split.data.user_num[valid & ~trained]))
-    if users >= min(_FEWEST_QUERIES, len(np.unique(split.data.user_num[valid])) / 2):
+    users = len(distinct(split.data.user_num[valid & ~trained]))
+    if users >= min(_FEWEST_QUERIES, len(distinct(split.data.user_num[valid])) / 2):
         return split, []
     note = f"too few to validate on: {users:,} users have validation rows new to the warm start"
     return replace(split, part=np.where(valid, Part.TRAIN, split.part).astype(np.int8)), [note]
+
+
+def _scored_rows(split: Split, most: int | None) -> tuple[np.ndarray, list[str]]:
+    """Marks those of a fixed sample of the users, if there are too many to rank for."""
+    data, users = split.data, distinct(split.data.user_num[~split.rows(Part.TRAIN)])
+    most = most or max(_SCORES_IN_ALL // len(data.items), _FEWEST_SCORED)
+    if len(users) <= most:
+        return np.ones(len(split.part), dtype=bool), []
+    sample = np.random.default_rng(split.seed).permutation(users)[:most]
+    note = f"the figures are of {most:,} of the {len(users):,} users with held-out rows"
+    return np.isin(data.user_num, sample), [f"{note}; train.scored_users changes that"]
 
 
 def _same_model(config: Recipe, manifest: Mapping[str, Any]) -> bool:

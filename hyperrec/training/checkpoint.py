@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
 from torch import Tensor
 
 from hyperrec.errors import Changed, HyperrecError
-from hyperrec.files import atomic
+from hyperrec.files import atomic, save_arrays
 
 
 @dataclass
@@ -33,14 +32,14 @@ class Checkpoint:
     """What must be unchanged for a training to go on, by the name that a message gives it."""
 
     def save(self, position: Position, groups: dict[str, dict[str, Tensor]]) -> None:
-        tensors = {
-            f"{group}/{name}": tensor.detach().cpu().contiguous()
+        arrays = {
+            f"{group}/{name}": tensor.detach().cpu().numpy()
             for group, members in groups.items()
             for name, tensor in members.items()
         }
         state = {"position": json.dumps(asdict(position)), "identity": json.dumps(self.identity)}
         with atomic(self.path) as partial:
-            partial.write_bytes(save(tensors, state))  # `save_file` would ignore the umask
+            save_arrays(arrays, partial, state)
 
     def load(self) -> tuple[Position, dict[str, dict[str, Tensor]]] | None:
         if not self.path.exists():

@@ -15,6 +15,7 @@ from hyperrec.console import Reporter, Show
 from hyperrec.errors import HyperrecError
 from hyperrec.training.checkpoint import Checkpoint, Position
 from hyperrec.training.stage import Stage
+from hyperrec.training.team import Team
 
 _CHECKPOINT_SHARE = 0.05
 """After an epoch, a checkpoint is skipped if writing it would take more of the time than this."""
@@ -27,26 +28,35 @@ def train(
     checkpoint: Checkpoint | None = None,
     reporter: Reporter | None = None,
     warm: bool = False,
+    team: Team | None = None,
 ) -> list[dict[str, Any]]:
     """Train `model` in place, from the checkpoint if there is one. Returns a record an epoch.
 
     A stage must improve on the weights that it is handed, by an earlier stage or a `warm` start.
+    In a `team`, only the leader has a checkpoint.
     """
-    return _Training(model, seed, checkpoint, reporter or Reporter(verbose=False)).run(stages, warm)
+    reporter = reporter or Reporter(verbose=False)
+    return _Training(model, seed, checkpoint, reporter, team or Team()).run(stages, warm)
 
 
 class _Training:
     def __init__(
-        self, model: nn.Module, seed: int, checkpoint: Checkpoint | None, reporter: Reporter
+        self,
+        model: nn.Module,
+        seed: int,
+        checkpoint: Checkpoint | None,
+        reporter: Reporter,
+        team: Team,
     ) -> None:
         self.model, self.seed, self.checkpoint, self.reporter = model, seed, checkpoint, reporter
-        self.at, self.restored = (checkpoint and checkpoint.load()) or (Position(), {})
-        self.best, self.start = self.restored.get("best", {}), self.restored.get("start", {})
+        saved = team.from_leader(checkpoint.load() if checkpoint else None)
+        self.team, (self.at, self.restored) = team, saved or (Position(), {})
+        self.best, self.start = self.restored.pop("best", {}), self.restored.pop("start", {})
         self.next_checkpoint, self.contest = 0.0, 0
 
     def run(self, stages: Sequence[Stage], warm: bool) -> list[dict[str, Any]]:
         if self.restored:
-            self.model.load_state_dict(self.restored["model"])
+            self.model.load_state_dict(self.restored.pop("model"))
             self.reporter.say(f"resuming {stages[self.at.stage].name} after epoch {self.at.epoch}")
         while self.at.stage < len(stages):
             stage = stages[self.at.stage]
@@ -118,14 +128,19 @@ class _Training:
     ) -> dict[str, float]:
         self.model.train()
         totals: dict[str, list[float]] = defaultdict(list)
-        batches = stage.batches(self._generator(0))
+        batches, parameters = stage.batches(self._generator(0)), list(self.model.parameters())
         for step, batch in enumerate(batches, 1):
             if stage.schedule is not None:
                 done = (self.at.epoch + (step - 0.5) / len(batches)) / stage.epochs
                 for group in (g for optimizer in optimizers for g in optimizer.param_groups):
                     group["lr"] = group.setdefault("full_lr", group["lr"]) * stage.schedule(done)
-            terms = stage.loss(batch, self._generator(step))
+            if stage.divide is not None:
+                batch = stage.divide(batch, self.team.rank, self.team.size)
+            terms = stage.loss(batch, self._generator(step, self.team.rank))
             values = torch.stack(list(terms.values()))
+            self.model.zero_grad()
+            values.sum().backward()
+            values = self.team.average(parameters, values.detach())
             for name, value in zip(terms, values.tolist(), strict=True):
                 if not math.isfinite(value):
                     raise HyperrecError(
@@ -133,17 +148,16 @@ class _Training:
                         f"{stage.name}; lower the learning rate"
                     )
                 totals[name].append(value)
-            self.model.zero_grad()
-            values.sum().backward()
             for optimizer in optimizers:
                 optimizer.step()
             if step < len(batches):
                 show(self.at.epoch + step / len(batches), None)
+        self.model.zero_grad()
         return {name: float(np.mean(values)) for name, values in totals.items()}
 
-    def _generator(self, step: int) -> np.random.Generator:
+    def _generator(self, step: int, rank: int = 0) -> np.random.Generator:
         """Randomness for one step, torch's included, from the seed and the position alone."""
-        rng = np.random.default_rng([self.seed, self.contest, self.at.epoch, step])
+        rng = np.random.default_rng([self.seed, self.contest, self.at.epoch, step + (rank << 32)])
         torch.manual_seed(int(rng.integers(2**63)))
         return rng
 
@@ -152,8 +166,9 @@ class _Training:
         if stage.validate is None:
             return None
         self.model.eval()
-        score = stage.validate()
+        score = self.team.from_leader(stage.validate())  # machines may round differently
         if self.at.best_score is None or stage.merit(score) > stage.merit(self.at.best_score):
+            self.best.clear()  # before its successor takes as much memory
             self.best, self.at.best_score = self._weights(), score
             self.at.best_place = (
                 f"epoch {self.at.epoch} of {stage.name}: {stage.metric} {score:.4f}"

@@ -35,6 +35,8 @@ class Stage:
     lower_is_better: bool = False
     fresh: bool = False
     """No earlier stage trains its weights, so only after a warm start are they worth keeping."""
+    divide: Callable[[Any, int, int], Any] | None = None
+    """From a batch, a process's rank and their number to its share. Else each takes the whole."""
 
     def merit(self, score: float) -> float:
         return -score if self.lower_is_better else score

@@ -6,7 +6,7 @@ from scipy import sparse
 from hyperrec.data import Histories
 from hyperrec.ranking.evaluation import evaluate
 from hyperrec.ranking.outputs import Counts, Vectors
-from hyperrec.ranking.top_k import top_k
+from hyperrec.ranking.top_k import Ranker, top_k
 
 
 def queries(seen, wanted=None):
@@ -85,3 +85,27 @@ def test_a_user_with_nothing_left_scores_zero_and_is_counted():
     assert found == {"queries": 2} | {
         f"{m}@10": 0.5 for m in ("recall", "hr", "ndcg", "mrr", "coverage")
     }
+
+
+@pytest.mark.parametrize("kind", ["plain", "close", "tied", "negative", "uneven columns"])
+def test_the_bfloat16_shortlist_loses_no_item(kind, monkeypatch):
+    monkeypatch.setattr("hyperrec.ranking.top_k.has_bfloat16", lambda device: True)
+    rng = np.random.default_rng(0)
+    # Small whole numbers make every float32 sum exact, and they have more digits than bfloat16.
+    items, users = (rng.integers(-600, 600, (n, 8)).astype(np.float32) for n in (1500, 1100))
+    if kind == "close":
+        items = items[rng.integers(150, size=1500)] + rng.integers(2, size=items.shape)
+    elif kind == "tied":
+        items, users[::2] = items[rng.integers(150, size=1500)], 0
+    elif kind == "negative":
+        items, users[::2] = np.abs(items), -np.abs(users[::2])
+    elif kind == "uneven columns":
+        items, users = items * 2.0 ** np.arange(8), users / 2.0 ** np.arange(8)
+    items, users = items.astype(np.float32), users.astype(np.float32)
+    seen, blocked = sparse.csr_array(rng.random((1100, 1500)) < 0.1), rng.random(1500) < 0.1
+    found, scores = Ranker(items)(users, 5, seen, blocked)
+
+    exact = np.where(seen.toarray() | blocked, -np.inf, users.astype(float) @ items.T)
+    assert (scores == -np.sort(-exact)[:, :5]).all()
+    assert (np.take_along_axis(exact, found, 1) == scores).all()
+    assert (found[:100] == Ranker(items)(users[:100], 5, seen[:100], blocked)[0]).all()

@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from hyperrec.errors import HyperrecError
 from hyperrec.hypergraph import Hypergraph
-from hyperrec.tasks.compile import SOURCE, TARGET
+from hyperrec.tasks.memberships import SOURCE, TARGET
 
 
 class AttentionConv(nn.Module):

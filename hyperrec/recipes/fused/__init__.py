@@ -122,14 +122,10 @@ class Fused(Recipe):
         if backbone := problem.pretrained.backbone:
             sizes = {"dim": backbone.settings.dim, "layers": backbone.settings.layers}
             shape = shape.model_copy(update=sizes)
-        plan, earlier = (
-            make_plan(problem.split, shape, self.train, problem.novelty),
-            problem.earlier,
-        )
-        if earlier.get("sequence") != plan.sequence or earlier.get("text_columns") != text_columns(
-            problem.split.data
-        ):
-            plan = make_plan(problem.split, shape, self.train)  # an encoder starts from nothing
+        earlier, plan = problem.earlier, make_plan(problem.split, shape, self.train)
+        read = plan.sequence, text_columns(problem.split.data)
+        if (earlier.get("sequence"), earlier.get("text_columns")) == read:  # no encoder is new
+            plan = make_plan(problem.split, shape, self.train, problem.novelty)
         model = FusedModel(problem, plan, shape, self.train)
         return PreciseModel(model, self.targeted) if shape.sequence == "precise" else model
 

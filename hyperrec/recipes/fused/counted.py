@@ -5,9 +5,10 @@ a user is the sum of the history's codes, and a candidate the sum of its co-memb
 task. Their product counts the hyperedges that join the history to the candidate.
 """
 
+from collections import ChainMap
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 import torch
@@ -16,13 +17,14 @@ from torch.nn import functional as F
 
 from hyperrec.encoders import spectral_features
 from hyperrec.encoders.features import centred
+from hyperrec.encoders.spectral import audience_codes, audience_scale
 from hyperrec.hypergraph import Hypergraph, TypedHypergraph
-from hyperrec.hypergraph.sparse import Pattern, SparseMatrix
-from hyperrec.ranking.top_k import products
+from hyperrec.hypergraph.sparse import Pattern, SparseMatrix, in_slabs, marked
+from hyperrec.nn.dense import products
 from hyperrec.recipes.fused.plan import Plan
 from hyperrec.recipes.placing import place
 from hyperrec.recipes.snapshot import padded
-from hyperrec.tasks.compile import SOURCE, TARGET
+from hyperrec.tasks.memberships import SOURCE, TARGET
 
 _BAND = 0.4
 """The width of a band of popularity, on the scale of its logarithm."""
@@ -75,15 +77,19 @@ class CountedPart:
         shares: Tensor,
         sent: Tensor | None = None,
     ) -> None:
-        interactions, tasks = graphs.interactions("item"), graphs.over("item")
+        interactions, tasks = (
+            graphs.interactions("item", keep=False),
+            graphs.over("item", keep=False),
+        )
         self.single_items, self.warm, self.shares = plan.single_items, interactions.covered, shares
-        self.given = [graph for name, graph in tasks.items() if name not in graphs.from_events]
+        self.given = [tasks[name] for name in tasks if name not in graphs.from_events]
+        tasks = ChainMap[str, Hypergraph]({}, tasks)  # type: ignore[arg-type]
         users = torch.bincount(interactions.node, minlength=len(self.warm)).float()[:, None]
         self.width, self._after_codes = plan.spectral, len(scenarios) + 1
         width = plan.spectral - self._after_codes
         if text is not None and len(text) <= _MOST_TEXTS:
             tasks["similar text"] = _nearest(centred(text.to(users)))
-        scale = torch.ones_like(users) if plan.random_codes else users.clamp(min=1) ** 0.4
+        scale = torch.ones_like(users) if plan.random_codes else audience_scale(interactions)
         if plan.single_items:
             # No two items share a user. The few columns go to the items that matter: popular ones.
             tasks["equal popularity"], scale = _bands(users[:, 0]), (users + 1) ** 0.25
@@ -95,28 +101,28 @@ class CountedPart:
         elif plan.random_codes:
             codes = spectral_features(interactions, width, passes=0)
         else:
-            codes = spectral_features(interactions, width)
-            # The rows of small, closed groups come out long, and would drown the others.
-            codes = codes / codes.norm(dim=1, keepdim=True).clamp(min=1e-6) ** 0.3
+            codes = audience_codes(interactions, width)
         self.codes, received = Codes(codes / scale, scenarios, plan.single_items), codes * scale
 
         self.terms: dict[str, Callable[[], Tensor]] = {
             "popularity": lambda: F.pad(self._placed(users.log1p()), (plan.spectral - 1, 0)),
             "history": lambda: self._term(received),
         }
-        """The items' vectors for each. Made on demand, since each is as large as the result."""
+        """The items' vectors for each. Each is as large as the result, so few are kept whole."""
         if len(scenarios):
             placed = place(shares.to(users), self.warm, self.given)[0]
             self.terms["scenario"] = lambda: F.pad(placed.log(), (width, 1))
-        for name, graph in ({"item.interactions": interactions} | tasks).items():
-            votes = _Votes(graph, plan.random_codes)
-            self.terms[name] = partial(self._task_term, votes, received, name in graphs.from_events)
+
+        @cache
+        def of_task(name: str) -> Tensor:
+            graph = tasks[name] if name in tasks else graphs.graph(name, keep=False)
+            x = in_slabs(_Votes(graph, plan.random_codes), received, graph.num_hyperedges)
+            return self._term(self._placed(x) if name in graphs.from_events else x).half()
+
+        self.terms |= {name: partial(of_task, name) for name in ("item.interactions", *tasks)}
 
     def _term(self, x: Tensor) -> Tensor:
         return F.pad(x / _typical_length(x).clamp(min=1e-12), (0, self._after_codes))
-
-    def _task_term(self, votes: "_Votes", codes: Tensor, from_events: bool) -> Tensor:
-        return self._term(self._placed(votes(codes)) if from_events else votes(codes))
 
     def _placed(self, x: Tensor) -> Tensor:
         """A new item has had no chance of any event, so it is taken to be like its co-members."""
@@ -129,9 +135,11 @@ class _Votes:
 
     def __init__(self, graph: Hypergraph, random_codes: bool) -> None:
         def side(taking_part: Tensor) -> tuple[Pattern, Tensor]:
-            shape = graph.num_nodes, graph.num_hyperedges
-            pattern = Pattern(graph.node[taking_part], graph.hyperedge[taking_part], shape)
-            return pattern, graph.weight[taking_part] / graph.weight.max()
+            node, hyperedge, weight = (
+                marked(x, taking_part) for x in (graph.node, graph.hyperedge, graph.weight)
+            )
+            pattern = Pattern(node, hyperedge, (graph.num_nodes, graph.num_hyperedges))
+            return pattern, weight / graph.weight.max()
 
         senders, weight = side(graph.role != TARGET)
         if random_codes:  # the noise in their sum grows with the root of a hyperedge's size

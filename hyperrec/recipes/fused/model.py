@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -11,11 +12,13 @@ from torch.nn import functional as F
 from torch.optim import AdamW, Optimizer
 
 from hyperrec.data import Folds, Histories
+from hyperrec.data.groups import distinct
 from hyperrec.data.histories import indicator
 from hyperrec.encoders import IdTable
 from hyperrec.encoders.history import events_of
 from hyperrec.errors import listing
 from hyperrec.nn import bpr_against_users, sampled_softmax
+from hyperrec.nn.pieces import in_pieces
 from hyperrec.nn.precision import mixed_precision
 from hyperrec.ranking.outputs import Vectors
 from hyperrec.recipes.base import Model, Problem
@@ -39,11 +42,14 @@ from hyperrec.recipes.fused.steps import (
 from hyperrec.recipes.placing import place, popular_user
 from hyperrec.recipes.snapshot import EVERYWHERE, Snapshot
 from hyperrec.settings import within
+from hyperrec.training.rows import RowAdam
 from hyperrec.training.stage import Stage, warm_up_and_decay
 
 _QUERIES_AN_EPOCH = 4_000
 _QUERIES_TO_WEIGH = 12_000
 _NO_NEGATIVE = -1e4
+_BETA = 0.98
+_USERS_AT_ONCE = 8192
 
 _TEXT_ENCODERS = {"sentence": "sentence embeddings", "precise": "attention experts", "said": "SAID"}
 _TEXT_MODEL_LR = 3e-5
@@ -55,6 +61,8 @@ class Frozen(NamedTuple):
     """The network's outputs on all training rows."""
 
     read: Tensor
+    readable: np.ndarray
+    """Marks the items of which anything is known."""
     candidates: Tensor
     members: Tensor | None
     """Each user's state, if a task passes it on."""
@@ -69,7 +77,7 @@ class FusedModel(Model):
         super().__init__(problem, settings)
         self.plan, self.shape, self.settings, data = plan, shape, settings, problem.split.data
         self.network = Network(problem, plan, shape, self.targeted)
-        self.objectives = Objectives(problem, plan.dim, plan.has_histories)
+        self.objectives = Objectives(problem, plan)
         self.tokens = problem.pretrained.tokens
         self.text_layer = self.tokens.layer if self.tokens and not self.targeted else None
 
@@ -81,10 +89,12 @@ class FusedModel(Model):
         rows = training_rows(problem.split)
         sizes = len(data.users), len(data.items)
         self.seen = indicator(data.user_num[rows], data.item_num[rows], sizes)
-        self.trained_items = np.unique(data.item_num[rows])
+        self.trained_items = distinct(data.item_num[rows])
         self.blend: Blend | None = None
         self._sample = problem.valid.sample(_QUERIES_AN_EPOCH)
         self._validated: Frozen | None = None
+        self._recent: Tensor | None = None
+        """From the epoch's start: the users' states or, for pooling, the items that make them."""
 
     def _steps(self, folds: Folds, newcomers: bool) -> Steps:
         if self.plan.reads_order:
@@ -120,7 +130,17 @@ class FusedModel(Model):
             groups.append({"params": list(self.objectives.parameters()), "lr": 4 * lr})
             if thawed and self.text_layer:
                 groups.append({"params": [*self.text_layer.parameters()], "lr": _TEXT_MODEL_LR})
-            return [AdamW(groups, lr, betas=(0.9, 0.98), weight_decay=decay, fused=True)]
+            tables = self.objectives.id_tables().values()
+            sparse = {*self.network.sparse_tables(), *(t.weight for t in tables if t.sparse)}
+            dense, rows = (
+                [
+                    g | {"params": [p for p in g["params"] if (p in sparse) == wanted]}
+                    for g in groups
+                ]
+                for wanted in (False, True)
+            )
+            adam = AdamW(dense, lr, betas=(0.9, _BETA), weight_decay=decay, fused=True)
+            return [adam, RowAdam(rows, lr, _BETA, decay)]
 
         return Stage(
             name,
@@ -133,6 +153,7 @@ class FusedModel(Model):
             self.settings.patience,
             schedule=warm_up_and_decay,
             prepare=self.prepare,
+            divide=Step.share,
         )
 
     def prepare(self) -> None:
@@ -141,8 +162,12 @@ class FusedModel(Model):
     def batches(self, rng: np.random.Generator) -> list[Step]:
         # Validation has just computed the same from these very weights, if there was one.
         with mixed_precision(self.problem.device):
-            self._recent, self._validated = self._validated or self.freeze(), None
-        return self.steps.epoch(self.plan.batch_size, rng)
+            read, *_, members = self._validated or self.freeze()
+        self._recent, self._validated = members if self.plan.reads_order else read, None
+        # Hypergraphs that must be built anew for each visit make it dearer.
+        return self.steps.epoch(
+            self.plan.batch_size, rng, 4 if self.problem.graphs.fit_in_memory else 2
+        )
 
     def loss(
         self, step: Step, rng: np.random.Generator, against: Negatives = "items"
@@ -151,9 +176,9 @@ class FusedModel(Model):
         count = min(self.plan.negatives, len(self.trained_items)) if against == "items" else 0
         negatives = rng.choice(self.trained_items, count, replace=False)
         needed = [batch.events.item, batch.target_item, negatives]
-        distinct, rows = np.unique(np.concatenate(needed), return_inverse=True)
+        touched, rows = np.unique(np.concatenate(needed), return_inverse=True)
         history, targets, drawn = np.split(rows, [len(batch.events.item), len(rows) - count])
-        items, users = self.tensor(distinct), self.tensor(batch.user)
+        items, users = self.tensor(touched), self.tensor(batch.user)
         features = self.problem.features
 
         with mixed_precision(self.problem.device):
@@ -199,37 +224,42 @@ class FusedModel(Model):
         if network.item_tasks.tasks or "item" in self.objectives.tasks:
             features["item"] = network.all_features(fold)
             network.item_tasks.listen(features["item"], fold)
-        if (members := self._recent.members) is not None:
+        if self._users_send and (members := self._recent) is not None:
             events = self.steps.visible(fold)
             if not self.plan.reads_order:
-                members = network.history.states(self._recent.read, events)
+                members = network.history.states(members, events)
             present = events.lengths > 0
             # Like dropout: the members that are left stand in for those that the fold hides.
             scale = self.steps.users / max(present.sum(), 1)
-            features["user"] = members * self.tensor(present)[:, None] * scale
+            features["user"] = members * self.tensor(present * scale)[:, None].to(members)
             network.user_tasks.listen(features["user"], fold)
         self.objectives.listen(features, fold)
         network.train()
 
+    @property
+    def _users_send(self) -> bool:
+        return bool(self.network.user_tasks.tasks) or "user" in self.objectives.tasks
+
     @torch.no_grad()
     def freeze(self) -> Frozen:
-        network, members = self.network.eval(), None
+        network, members, self._recent, self._validated = self.network.eval(), None, None, None
+        network.user_tasks.reader.forget()
         if self.tokens:
             self.tokens.refresh()
         if network.item_tasks.tasks:
             network.item_tasks.listen(network.all_features(None), None)
         read, candidates = network.all_items()
-        if network.user_tasks.tasks or "user" in self.objectives.tasks:
+        network.item_tasks.reader.forget()
+        if self._users_send:
             events = self.steps.visible(None)
-            members = (
-                network.history.states(read, events) * self.tensor(events.lengths > 0)[:, None]
-            )
+            members = network.history.states(read, events)
+            members *= self.tensor(events.lengths > 0)[:, None]
             network.user_tasks.listen(members, None)
-        return Frozen(read, candidates.float(), members)
+        return Frozen(read, read.any(1).cpu().numpy(), candidates.float(), members)
 
     def read(self, frozen: Frozen, histories: Histories) -> Reading:
         # If no history was ever read in training, the network cannot; the blend does it.
-        counts = (histories.weight > 0) & frozen.read.any(1).cpu().numpy()[histories.item]
+        counts = (histories.weight > 0) & frozen.readable[histories.item]
         events = events_of(histories, counts & self.plan.has_histories, self._preferred(histories))
         states = self.network.history.states(frozen.read, events)
         own = self.problem.features.of_histories(histories) if self.problem.features else None
@@ -251,9 +281,13 @@ class FusedModel(Model):
 
     @torch.no_grad()
     def outputs(self, histories: Mapping[str, Histories]) -> Vectors:
-        frozen, graphs, split = self.freeze(), self.problem.graphs, self.problem.split
+        frozen, graphs, split = (
+            self.freeze()._replace(members=None),
+            self.problem.graphs,
+            self.problem.split,
+        )
         known = frozen.candidates.any(1)
-        items, unplaced = place(frozen.candidates, known, graphs.over("item").values())
+        items, unplaced = place(frozen.candidates, known, graphs.over("item", keep=False).values())
         if self.plan.spectral:
             numbers, shares = scenario_shares(split, most=self.plan.spectral // 4)
             text = self.problem.pretrained.text
@@ -264,22 +298,28 @@ class FusedModel(Model):
             if len(valid := self.problem.valid.sample(_QUERIES_TO_WEIGH)):
                 self.blend.tune(self.read(frozen, valid), mask_seen=not split.repeats)
             items = self.blend.items(self.blend.weights)
+            counted.terms.clear()  # they are the largest thing in memory
         popular = popular_user(items, self.tensor(self.seen.sum(0)))
 
         self._final = {"read": frozen.read, "popular": popular}
-        users, fallback = {}, {}
-        for name, queries in histories.items():
-            reading = self.read(frozen, queries)
-            users[name] = (
-                self.blend.side.users(reading, self.blend.weights)
-                if self.blend
+
+        def answer(queries: Histories, some: np.ndarray) -> list[Tensor]:
+            reading, blend = self.read(frozen, queries := queries.take(some)), self.blend
+            users = (
+                blend.side.users(reading, blend.weights)
+                if blend
                 else reading.unblended(items, self.plan)
             )
-            readable = queries.faded(1) @ known.cpu().numpy()
-            fallback[name] = self.tensor(readable == 0) & ~self.described[self.tensor(queries.user)]
-            users[name][fallback[name]] = popular
-            if self.blend:
-                users[name] += self.blend.shifts(queries.scenario)
+            read = np.bincount(queries.query, queries.weight * readable[queries.item], len(queries))
+            fallback = self.tensor(read == 0) & ~self.described[self.tensor(queries.user)]
+            users[fallback] = popular
+            return [users + blend.shifts(queries.scenario) if blend else users, fallback]
+
+        users, fallback, readable = {}, {}, known.cpu().numpy()
+        for name, queries in histories.items():
+            pieces = np.array_split(np.arange(len(queries)), len(queries) // _USERS_AT_ONCE + 1)
+            users[name], fallback[name] = in_pieces(partial(answer, queries), pieces)
+        self.network.user_tasks.reader.forget()
         shifts = {}
         if self.blend:
             scenarios = self.blend.counted.codes.scenarios

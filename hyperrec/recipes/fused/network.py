@@ -1,5 +1,8 @@
 """The trained parts: item features, the TA layers, and the encoder of histories between them."""
 
+from collections.abc import Callable, Mapping
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -9,6 +12,7 @@ from hyperrec.encoders.features import small_network
 from hyperrec.hypergraph import Hypergraph, TypedHypergraph
 from hyperrec.nn import Fusion, Messages, TALayer, TaskReader
 from hyperrec.nn.conv import Conv
+from hyperrec.nn.pieces import in_pieces
 from hyperrec.nn.precision import working_type
 from hyperrec.recipes.base import Problem
 from hyperrec.recipes.fused.encoders import history_encoder, text_encoder
@@ -38,10 +42,16 @@ class Network(nn.Module):
     def __init__(self, problem: Problem, plan: Plan, shape: FusedSettings, targeted: bool) -> None:
         super().__init__()
         graphs, pretrained, text = problem.graphs, problem.pretrained, problem.pretrained.text
-        self.plan, self.shape, self.warm = plan, shape, graphs.interactions("item").covered
+        self.plan, self.shape, self.warm = (
+            plan,
+            shape,
+            graphs.interactions("item", keep=False).covered,
+        )
         self.side_by_side = pretrained.tokens is not None
         id_dim = (plan.dim + 1) // 2 if self.side_by_side else plan.dim
-        self.ids = IdTable(len(self.warm), id_dim, std=0.3 / id_dim**0.5)
+        self.ids = IdTable(
+            len(self.warm), id_dim, 0.3 / id_dim**0.5, len(self.warm) > plan.large_table
+        )
         self.text = text_encoder(problem, plan.dim - id_dim * self.side_by_side, shape)
         conv = chosen_conv(shape.conv, problem.plugins)
         self.item_tasks = TaskLayers(graphs, "item", plan, shape.fusion, ITEM_LAYERS, conv)
@@ -89,16 +99,13 @@ class Network(nn.Module):
         return self.item_tasks(self._features(items, id_scale, warm, fold), items, warm)
 
     def all_items(self) -> list[Tensor]:
-        return [torch.cat(parts) for parts in zip(*map(self.items, self._catalogue()), strict=True)]
+        return self._for_all(self.items)
 
     def all_features(self, fold: int | None) -> Tensor:
         """What the items send to their hyperedges."""
-        return torch.cat(
-            [
-                F.normalize(self._features(n, self.has_id[n], self.warm[n], fold))
-                for n in self._catalogue()
-            ]
-        )
+        return self._for_all(
+            lambda n: [F.normalize(self._features(n, self.has_id[n], self.warm[n], fold))]
+        )[0]
 
     def users(
         self, states: Tensor, users: Tensor, warm: Tensor, features: Tensor | None, fold: int | None
@@ -112,6 +119,13 @@ class Network(nn.Module):
     def hyperedge_tables(self) -> dict[str, nn.Parameter]:
         readers = self.item_tasks.reader, self.user_tasks.reader
         return {t: table for r in readers for t, table in zip(r.learned, r.hyperedges, strict=True)}
+
+    def sparse_tables(self) -> list[nn.Parameter]:
+        tasks = [*self.item_tasks.reader.sparse, *self.user_tasks.reader.sparse]
+        return [
+            *map(self.hyperedge_tables().__getitem__, tasks),
+            *[self.ids.weight] * self.ids.sparse,
+        ]
 
     def parts(self) -> dict[str, list[nn.Parameter]]:
         """Each name says all that decides what the weights mean, beyond their shapes."""
@@ -135,7 +149,7 @@ class Network(nn.Module):
                 parts[f"encoder {plugin.name}"] = [*encoder.parameters()]
         return parts
 
-    def parameter_groups(self, lr: float) -> list[dict[str, object]]:
+    def parameter_groups(self, lr: float) -> list[dict[str, Any]]:
         # Single events are too little evidence for a quick hyperedge vector.
         hyperedge_rate = 4 if self.plan.has_histories else 0.35
         hyperedges = list(self.hyperedge_tables().values())
@@ -158,8 +172,9 @@ class Network(nn.Module):
             x = torch.cat([x, text], 1) if self.side_by_side else x + text
         return self.own_items.add_to(x, items, fold, warm)
 
-    def _catalogue(self) -> tuple[Tensor, ...]:
-        return torch.arange(len(self.warm), device=self.warm.device).split(_AT_ONCE)
+    def _for_all(self, vectors: Callable[[Tensor], list[Tensor]]) -> list[Tensor]:
+        items = torch.arange(len(self.warm), device=self.warm.device)
+        return in_pieces(vectors, items.split(_AT_ONCE))
 
 
 class TaskLayers(nn.Module):
@@ -179,12 +194,14 @@ class TaskLayers(nn.Module):
         self.tasks = [n for n, t in graphs.tasks.items() if t.node == node and fusion != "none"]
         # A vector for a hyperedge made of events would only memorise those events.
         given = [task for task in self.tasks if task not in graphs.from_events]
-        self.reader = TaskReader(plan.dim, self._graphs(None), given, plan.dropout, conv)
+        self.reader = TaskReader(
+            plan.dim, self._graphs(None), given, plan.dropout, conv, plan.large_table
+        )
         self.layers = nn.ModuleList(
             TALayer(plan.dim, self.tasks, gamma, fusion, learn_gamma=True, name=name)
             for name, gamma in gammas.items()
         )
-        self.described = torch.zeros_like(graphs.interactions(node).covered)
+        self.described = torch.zeros(graphs.sizes[node], dtype=torch.bool, device=graphs.device)
         """Marks the nodes that a task can place without any event."""
         for task in given:
             self.described |= graphs.graph(task).covered
@@ -201,5 +218,5 @@ class TaskLayers(nn.Module):
         messages = Messages(vectors, mask & (self._given[:, None] | warm))
         return [F.normalize(layer(x, messages)) for layer in self.layers]
 
-    def _graphs(self, fold: int | None) -> dict[str, Hypergraph]:
-        return {task: self.graphs.graph(task, fold) for task in self.tasks}
+    def _graphs(self, fold: int | None) -> Mapping[str, Hypergraph]:
+        return self.graphs.named(self.tasks, fold, keep=False)

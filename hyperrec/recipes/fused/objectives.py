@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from hyperrec.encoders import IdTable
 from hyperrec.recipes.base import Problem
+from hyperrec.recipes.fused.plan import Plan
 from hyperrec.recipes.hyperedge_prediction import HyperedgePrediction
 from hyperrec.recipes.plugged import TaskLosses
 
@@ -25,18 +26,20 @@ class Objectives(nn.Module):
     and on items when histories teach nothing.
     """
 
-    def __init__(self, problem: Problem, dim: int, has_histories: bool) -> None:
+    def __init__(self, problem: Problem, plan: Plan) -> None:
         super().__init__()
         graphs, self.own = problem.graphs, TaskLosses(problem)
         self.graphs, self.tasks = graphs, dict[str, list[str]]()
         for name, task in graphs.tasks.items():
-            taught = task.node == "user" or (task.node == "item" and has_histories)
+            taught = task.node == "user" or (task.node == "item" and plan.has_histories)
             usual = not taught and name not in graphs.from_events
             if name in self.own or (usual if task.pretrain is None else task.pretrain):
                 self.tasks.setdefault(task.node, []).append(name)
         self.others = [node for node in self.tasks if node not in ("user", "item")]
-        sizes = (graphs.graph(self.tasks[node][0]).num_nodes for node in self.others)
-        self.tables = nn.ModuleList(IdTable(size, dim) for size in sizes)
+        sizes = (graphs.sizes[node] for node in self.others)
+        self.tables = nn.ModuleList(
+            IdTable(n, plan.dim, sparse=n > plan.large_table) for n in sizes
+        )
         self._prediction = cache(HyperedgePrediction)
         self._edges: dict[str, Tensor] = {}
         self._asked: dict[str, Tensor] = {}
@@ -61,7 +64,8 @@ class Objectives(nn.Module):
     ) -> dict[str, Tensor]:
         """`step` has, for users and items, some nodes and their vectors."""
         for node, table in self.id_tables().items():
-            nodes = torch.randperm(table.num_nodes, device=table.weight.device)[:_MEMBERSHIPS]
+            drawn = rng.choice(table.num_nodes, min(table.num_nodes, _MEMBERSHIPS), replace=False)
+            nodes = torch.as_tensor(drawn, device=table.weight.device)
             step = step | {node: (nodes, F.normalize(table(nodes)))}
         losses = {}
         for node, tasks in self.tasks.items():

@@ -4,10 +4,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from hyperrec.data import Split
-from hyperrec.data.units import group_numbers
+from hyperrec.data.groups import distinct
 from hyperrec.errors import HyperrecError
 from hyperrec.recipes.fused.settings import FusedSettings, Sequence, SoftmaxSettings
 from hyperrec.recipes.fused.steps import training_rows
@@ -18,6 +17,7 @@ _WIDTHS = ((500_000, 256), (5_000, 128), (0, 64))
 """From so many events with a history on, this trained width."""
 _FULL_WIDTH = 512
 _LONG_HISTORY = 20
+_SMALL_TABLE = 48_000
 _TARGETS_IN_ALL = 10_000_000
 """Large data needs fewer epochs, since each has more steps."""
 
@@ -48,6 +48,11 @@ class Plan:
         """With order, the network has the smooth part of the spectrum, and lacks single links."""
         return self.has_histories and self.reads_order
 
+    @property
+    def large_table(self) -> int:
+        """Of a table with more rows, a step touches so few that only those are updated."""
+        return max(16 * self.batch_size, _SMALL_TABLE)
+
     def describe(self) -> str:
         return (
             f"histories: {self.sequence} ({self.reason}); width {self.dim} trained + "
@@ -62,11 +67,10 @@ def make_plan(
     data = split.data
     rows = training_rows(split)
     events = int(rows.sum())
-    units, users, items = (
-        len(pd.unique(x[rows])) for x in (split.unit, data.user_num, data.item_num)
+    units, users, items, pairs = (
+        len(distinct(x[rows])) for x in (split.unit, data.user_num, data.item_num, data.pair)
     )
     has_histories = units - users >= _WITH_HISTORY * units
-    pairs = len(pd.unique(group_numbers(data.user_num[rows], data.item_num[rows])))
     single_items = not has_histories and pairs - users < _WITH_HISTORY * pairs
     sequence, reason = _sequence(shape.sequence, split.ordered, has_histories)
     pooled = sequence == "pool"

@@ -4,17 +4,14 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from hyperrec.data import Folds, Part, Split
+from hyperrec.data.groups import distinct, first_rows, group_numbers, is_first
 from hyperrec.data.ranges import ranges
-from hyperrec.data.units import group_numbers
 from hyperrec.encoders.history import NOTHING, Events
 
 _STEPS_A_VISIT = 4
 """Steps in a row on one fold. They share one pass of messages over its hypergraphs."""
-_MOST_VISITS = 8
-"""To each fold in an epoch, so that those passes stay a small part of it on large data."""
 _BLANK_SHARE = 0.1
 _FEWEST_WINDOWS = 512
 
@@ -27,6 +24,9 @@ class Step(NamedTuple):
     fold: int
     groups: np.ndarray
     opens_visit: bool
+
+    def share(self, rank: int, processes: int) -> "Step":
+        return self._replace(groups=self.groups[rank % len(self.groups) :: processes])
 
 
 class Batch(NamedTuple):
@@ -51,20 +51,23 @@ class Steps(ABC):
         self.rows = np.flatnonzero(training_rows(split) & among)
         self.user, self.item = data.user_num[self.rows], data.item_num[self.rows]
         self.weight, self.fold = data.weights[self.rows], folds.of_row[self.rows]
-        self.unit = pd.factorize(split.unit[self.rows])[0]
+        self.unit = group_numbers(split.unit[self.rows])
         self.offsets = np.searchsorted(self.user, np.arange(len(data.users) + 1))
         self.users = np.count_nonzero(np.diff(self.offsets))
-        self.is_target = ~pd.Series(group_numbers(self.unit, self.item)).duplicated().to_numpy()
+        self.is_target = is_first(self.unit, self.item)
         """A view, a cart and a buy of one item are one target."""
 
-    def epoch(self, size: int, rng: np.random.Generator) -> list[Step]:
-        """Every target once, about `size` of them a step."""
+    def epoch(self, size: int, rng: np.random.Generator, most_visits: int = 4) -> list[Step]:
+        """Every target once, about `size` of them a step.
+
+        With so few visits to each fold, the passes stay a small part of the epoch on large data.
+        """
         visits = []
         for fold in range(self.folds.count):
             groups, targets = self.groups(fold, rng)
             if count := min(-(-targets // size), len(groups)):
                 steps = np.array_split(rng.permutation(groups), count)
-                trips = min(-(-count // _STEPS_A_VISIT), _MOST_VISITS)
+                trips = min(-(-count // _STEPS_A_VISIT), most_visits)
                 visits += [
                     [Step(fold, steps[n], n == visit[0]) for n in visit]
                     for visit in np.array_split(np.arange(count), trips)
@@ -99,13 +102,13 @@ class NextItemSteps(Steps):
         super().__init__(split, folds, newcomers, among)
         self.length = length
         targets = np.flatnonzero(self.is_target)
-        opens = np.unique(self.unit, return_index=True)[1][self.unit[targets]]
+        opens = first_rows(self.unit)[targets]
         self.targets, self.opens = targets[np.argsort(opens, kind="stable")], np.sort(opens)
         """Each target's row, and the row before which its history ends."""
 
     def groups(self, fold: int, rng: np.random.Generator) -> tuple[np.ndarray, int]:
         """Windows of a user's rows: the first to read, and the span in which their targets open."""
-        users = np.unique(self.user[self.fold == fold])
+        users = distinct(self.user[self.fold == fold])
         first, end = self.offsets[users], self.offsets[users + 1]
         # A long history is cut at other places in each epoch.
         early = np.where(end - 1 - first > self.length, rng.integers(self.length, size=len(end)), 0)
@@ -156,7 +159,7 @@ class HeldOutSteps(Steps):
 
     def groups(self, fold: int, rng: np.random.Generator) -> tuple[np.ndarray, int]:
         users = self.user[self.is_target & (self.fold == fold)]
-        return np.unique(users), len(users)
+        return distinct(users), len(users)
 
     def batch(self, step: Step, rng: np.random.Generator) -> Batch:
         users = np.sort(step.groups)
