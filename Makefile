@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint peers
 
 install: .venv/installed
 
@@ -11,6 +11,12 @@ install: .venv/installed
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt torch==2.13.0
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[text,tune,pyg,dgl,datasets,dev]"
 	touch $@
+
+# What benchmarks/ratios.py compares with. No test needs it.
+peers:
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet torch==2.13.0
+	.venv-peers/bin/pip install --quiet --requirement benchmarks/peers/requirements.txt
 
 demo: install
 	$(BIN)/hyperrec demo
