@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint peers
+.PHONY: install demo test lint peers check-install check-docs
 
 install: .venv/installed
 
@@ -20,6 +20,12 @@ peers:
 
 demo: install
 	$(BIN)/hyperrec demo
+
+check-install:
+	PYTHON=$(PYTHON) .ci/check-install
+
+check-docs: install
+	$(BIN)/python .ci/check_docs.py
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,75 +1,89 @@
-"""The time of each step of the main job, from Python and from the command line.
+"""The time of every recipe and every command, from Python and from the command line.
 
-    python benchmarks/speed.py data/ml-100k --set train.epochs=5
+    python benchmarks/speed.py data/instruments --recipes fused sasrec --set train.epochs=2
 
-Run it on an idle machine. A command's time includes starting Python and importing libraries.
+The commands that need a run use the first recipe's. Run it on an idle machine. A command's time
+includes starting Python and importing libraries; a call's does not.
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
 import hyperrec as hr
-from hyperrec.data import make_split
-from hyperrec.tasks import compile_tasks
+from hyperrec.recipes import RECIPES
 
 
-def timed(work: Callable[[], Any]) -> tuple[Any, str]:
+def timed(work: Callable[[], Any]) -> str:
     started = time.perf_counter()
-    return work(), f"{time.perf_counter() - started:.2f} s"
+    work()
+    return f"{time.perf_counter() - started:.2f}"
 
 
-def command(*arguments: object) -> str:
+def row(name: str, call: Callable[[], Any] | None, *arguments: object) -> None:
     line = [sys.executable, "-m", "hyperrec", *map(str, arguments)]
-    process = subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    (_, status, usage), seconds = timed(lambda: os.wait4(process.pid, 0))
-    if status:
-        sys.exit(f"failed: {' '.join(line)}")
-    return f"{seconds}, {usage.ru_maxrss / 2**20:.1f} GB"
+    command = timed(lambda: subprocess.run(line, capture_output=True, check=True))
+    print(f"| {name} | {timed(call) if call else ''} | {command} |", flush=True)
+
+
+def training(path: Path, recipes: list[str], changes: list[str]) -> None:
+    data, settings = hr.load(path), dict(change.split("=") for change in changes)
+    hr.fit(
+        hr.Dataset(data.interactions[:500]), "sasrec", settings=settings, verbose=False
+    )  # imports
+    for recipe in recipes:
+        row(
+            f"train `{recipe}`",
+            lambda recipe=recipe: hr.fit(path, recipe, settings=settings, verbose=False),
+            *("train", path, "--out", recipe, "--recipe", recipe),
+            *(f"--set={change}" for change in changes),
+        )
+
+
+def asking(path: Path, folder: str) -> None:
+    run, update, report, compare = hr.load_run(folder), hr.update, hr.report, hr.compare
+    pairs = run.recommend(k=1)[["user", "item"]]
+    pairs.to_csv("pairs.csv", index=False)
+    user, item = pairs.iloc[0]
+    row("--help", None, "--help")
+    row("inspect", lambda: hr.hypergraphs(path), "inspect", path)
+    row("evaluate at a new k", lambda: run.evaluate(5), "evaluate", folder, "-k", 5)
+    row("recommend, for all", run.recommend, "recommend", folder, "--out", "top.csv")
+    row("recommend, for one", lambda: run.recommend(user), "recommend", folder, user)
+    row("similar, for all", run.similar, "similar", folder, "--out", "similar.csv")
+    row("predict, a pair a user", lambda: run.predict(pairs), "predict", folder, "pairs.csv")
+    row("explain", lambda: run.explain(user, item), "explain", folder, user, item)
+    row("export", lambda: run.export("vectors"), "export", folder, "--out", "vectors")
+    row("update", lambda: update(run, path, verbose=False), "update", folder, path, "--out", "new")
+    row("report", lambda: report(run, "report.html"), "report", folder)
+    row(
+        "compare",
+        lambda: compare({"a": [run], "b": [run]}),
+        "compare",
+        f"a={folder}",
+        f"b={folder}",
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data")
-    parser.add_argument("--recipe", default="fused")
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--recipes", nargs="+", choices=RECIPES, default=["fused"])
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    parser.add_argument("--only-training", action="store_true")
     arguments = parser.parse_args()
-    settings = dict(change.split("=") for change in arguments.set)
-    options = ["--recipe", arguments.recipe, *(f"--set={change}" for change in arguments.set)]
-
-    with tempfile.TemporaryDirectory() as scratch:
-        folder, out = Path(scratch, "run"), Path(scratch, "out")
-        # The commands go first, while this process is small: a child starts with its memory.
-        shell = {
-            "load and compile": command("inspect", arguments.data),
-            "train": command("train", arguments.data, "--out", folder, *options),
-            "evaluate": command("evaluate", folder, "-k", 10),
-            "recommend": command("recommend", folder, "--out", out / "top.csv"),
-            "export": command("export", folder, "--out", out),
-        }
-        fit, python = hr.fit, {}  # imports are not timed here
-        data, python["load"] = timed(lambda: hr.load(arguments.data))
-        _, python["compile"] = timed(
-            lambda: compile_tasks(hr.default_tasks(data), make_split(data))
-        )
-        run, python["train"] = timed(
-            lambda: fit(data, arguments.recipe, settings=settings, verbose=False)
-        )
-        _, python["evaluate"] = timed(lambda: run.evaluate(10))
-        _, python["recommend"] = timed(run.recommend)
-        _, python["export"] = timed(lambda: run.export(out))
-
-    python["load and compile"] = f"{python['load']} + {python['compile']}"
-    print(f"{data}, {len(run.manifest['log'])} epochs, test: {run.evaluate().get('test')}\n")
-    print("| Step | Python | Command line, with peak memory |\n|---|---|---|")
-    for step, figure in shell.items():
-        print(f"| {step} | {python[step]} | {figure} |")
+    path = arguments.data.resolve()
+    print("| Seconds | Python | Command |\n|---|---|---|")
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        training(path, arguments.recipes, arguments.set)
+        if not arguments.only_training:
+            asking(path, arguments.recipes[0])
 
 
 if __name__ == "__main__":

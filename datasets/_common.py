@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from hyperrec.errors import HyperrecError
+from hyperrec.errors import HyperrecError, extra
 
 
 def parser(description: str | None, local: str) -> argparse.ArgumentParser:
@@ -21,7 +21,8 @@ def parser(description: str | None, local: str) -> argparse.ArgumentParser:
 
 def download(url: str, checksum: str | None, folder: str) -> Path:
     """Fetch a file into the user's cache, once. With no checksum, pooch prints the one it found."""
-    import pooch
+    with extra("datasets", ", or pass a local copy with --source"):
+        import pooch
 
     cache = pooch.os_cache("hyperrec") / folder
     try:

@@ -18,13 +18,18 @@ def plain_console(*, stderr: bool = False, quiet: bool = False) -> Console:
     return Console(stderr=stderr, quiet=quiet, markup=False, emoji=False, highlight=False)
 
 
+def printable(text: str) -> str:
+    """No control character of a user's or a model's text reaches the terminal."""
+    return "".join(char if char.isprintable() else " " for char in text)
+
+
 class Reporter:
     def __init__(self, verbose: bool = True) -> None:
         self._console = plain_console(stderr=True, quiet=not verbose)
 
     def say(self, *lines: str) -> None:
         for line in lines:
-            self._console.print(line, soft_wrap=True)
+            self._console.print(printable(line), soft_wrap=True)
 
     @contextmanager
     def bar(self, name: str, total: int, done: int) -> Iterator[Show]:
@@ -40,7 +45,7 @@ class Reporter:
         started = printed = time.monotonic()
         shown = ""
         with Progress(*columns, console=self._console, transient=True, disable=not live) as bar:
-            row = bar.add_task(name, total=total, completed=done, status="", left="")
+            row = bar.add_task(printable(name), total=total, completed=done, status="", left="")
 
             def update(count: float, status: str | None) -> None:
                 nonlocal printed, shown

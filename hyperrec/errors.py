@@ -14,13 +14,13 @@ class Changed(HyperrecError):
 
 
 @contextmanager
-def extra(name: str) -> Iterator[None]:
+def extra(name: str, otherwise: str = "") -> Iterator[None]:
     """Around the import of what an extra installs."""
     try:
         yield
     except ImportError as error:
         raise HyperrecError(
-            f"{error}; in hyperrec's folder, run `pip install '.[{name}]'`"
+            f"{error}; in a clone of hyperrec, run `pip install '.[{name}]'`{otherwise}"
         ) from None
 
 

@@ -15,6 +15,7 @@ from safetensors.numpy import save_file
 from hyperrec.errors import HyperrecError
 
 _LOCK = ".hyperrec-lock"
+_PARTIAL = ".hyperrec-partial-"
 _STAGING = ".hyperrec-staging"
 
 
@@ -52,13 +53,15 @@ def atomic(path: Path) -> Iterator[Path]:
         return
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{path.name}")
+    # A folder, since some writers keep files of their own beside the one that they are given.
+    partial = path.with_name(f"{_PARTIAL}{path.name}") / path.name
+    partial.parent.mkdir(exist_ok=True)
     try:
         yield partial
         _flush(partial)
         partial.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        _remove(partial.parent)
 
 
 @contextmanager
@@ -86,9 +89,10 @@ def settle(folder: Path, last: str, outdated: Iterable[str] = ()) -> None:
             _flush(path)
         for name in (last, *outdated):
             (folder / name).unlink(missing_ok=True)
+            _remove(folder / f"{_PARTIAL}{name}")  # left by a crash
         for path in paths:
             path.replace(folder / path.name)
-    shutil.rmtree(folder / _STAGING, ignore_errors=True)
+    _remove(folder / _STAGING)
 
 
 def save_arrays(
@@ -102,6 +106,10 @@ def save_arrays(
     except SafetensorError as error:
         raise OSError(f"cannot write {path}: {error}") from None
     path.chmod(mode)
+
+
+def _remove(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def _flush(path: Path) -> None:

@@ -3,13 +3,12 @@
 import tomllib
 from collections.abc import Container, Mapping
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from hyperrec.errors import HyperrecError, listing
-
-_T = TypeVar("_T")
+from hyperrec.mappings import flatten, merge_into
 
 
 class Settings(BaseModel):
@@ -23,7 +22,7 @@ class Settings(BaseModel):
         tree = cls().model_dump()
         known = flatten(tree)
         for key, value in values.items():
-            _merge(tree, key.split("."), value)
+            merge_into(tree, key.split("."), value)
         try:
             return cls.model_validate(tree)
         except ValidationError as error:
@@ -38,46 +37,6 @@ class Settings(BaseModel):
             raise HyperrecError(f"{source}: {key}={fault['input']!r}: {fault['msg']}") from None
 
 
-def _merge(tree: dict[str, Any], path: list[str], value: Any) -> None:
-    key, *rest = path
-    if not rest and not isinstance(value, Mapping):
-        tree[key] = value
-        return
-    if not isinstance(tree.get(key), dict):
-        tree[key] = {}
-    if rest:
-        _merge(tree[key], rest, value)
-    else:
-        for name, inner in value.items():
-            _merge(tree[key], [name], inner)
-
-
-def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in tree.items():
-        nested = isinstance(value, Mapping) and value
-        flat |= flatten(value, f"{prefix}{key}.") if nested else {prefix + key: value}
-    return flat
-
-
-def under(prefix: str, values: Mapping[str, _T]) -> dict[str, _T]:
-    """Those whose keys start with `prefix/`, without it."""
-    start = f"{prefix}/"
-    return {key.removeprefix(start): x for key, x in values.items() if key.startswith(start)}
-
-
-def within(prefix: str, values: Mapping[str, _T]) -> dict[str, _T]:
-    return {f"{prefix}/{key}": x for key, x in values.items()}
-
-
-def merged(*trees: Mapping[str, Any]) -> dict[str, Any]:
-    """A new tree with the leaves of all."""
-    tree: dict[str, Any] = {}
-    for key, value in (pair for other in trees for pair in other.items()):
-        _merge(tree, [key], value)
-    return tree
-
-
 def listed(names: list[str] | str, known: Container[str]) -> list[str]:
     """A setting that is a list, or names joined by commas. A known name may hold a comma."""
     if isinstance(names, str):
@@ -88,5 +47,5 @@ def listed(names: list[str] | str, known: Container[str]) -> list[str]:
 def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise HyperrecError(f"{path} is not valid TOML: {error}") from None

@@ -1,5 +1,6 @@
 """Small data whose right answers are known."""
 
+import os
 from contextlib import contextmanager
 
 import numpy as np
@@ -14,7 +15,8 @@ from hyperrec.tasks import compile_tasks
 from hyperrec.tasks.memberships import ROLES
 from hyperrec.training import Checkpoint
 
-EMBEDDING_RECIPES = ["fused", "uprth", "precise", "said", "mpt", "ubert", "sasrec", "lightgcn"]
+TRAINED_RECIPES = ["fused", "uprth", "precise", "said", "mpt", "ubert", "sasrec", "lightgcn"]
+EMBEDDING_RECIPES = [*TRAINED_RECIPES, "spectral"]
 RECIPES = [*EMBEDDING_RECIPES, "transitions", "itemknn", "popular"]
 AWKWARD_IDS = ["007", "7", "1e3", "NA", "null", "9007199254740993", "Zoë", "New York", "a,b"]
 
@@ -111,6 +113,18 @@ def interrupted(when):
         patch.setattr("hyperrec.training.loop._CHECKPOINT_SHARE", float("inf"))
         patch.setattr(Checkpoint, "save", save_then_stop)
         yield
+
+
+def fit_until_killed(data, recipe, settings, options, folder, started):
+    """For a process of its own, which sets `started` once only the training is left."""
+    os.environ["HYPERREC_CACHE"] = f"{folder} cache"
+    torch.set_num_threads(1)
+    data, options = hr.load(data), options | {"out": folder, "resume": True, "verbose": False}
+    started.set()
+    if recipe == "backbone":
+        hr.pretrain_mpt(settings=settings, **options)
+    else:
+        hr.fit(data, recipe, settings=settings, **options)
 
 
 def random_hypergraph(nodes=12, hyperedges=7, seed=0, weighted=True, directed=False):

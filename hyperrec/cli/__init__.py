@@ -34,5 +34,7 @@ def main() -> None:
 
 
 def _fail(message: str, status: int) -> None:
-    print("hyperrec:", " ".join(message.split("\n")), file=sys.stderr)
+    from hyperrec.console import printable
+
+    print("hyperrec:", printable(message), file=sys.stderr)
     sys.exit(status)

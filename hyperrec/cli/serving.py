@@ -10,6 +10,7 @@ from typer import Argument, Option
 import hyperrec as hr
 from hyperrec.cli.options import (
     AsJson,
+    Device,
     Encoding,
     ItemColumn,
     OutFile,
@@ -33,12 +34,13 @@ def evaluate(
     k: Annotated[list[int] | None, Option("-k", help="A cut-off; 10 and 20 by default.")] = None,
     scenario: Scenario = None,
     as_json: AsJson = False,
+    device: Device = "cpu",
 ) -> None:
     """Show Recall, HR, NDCG, MRR and coverage on the held-out rows; for ratings, MSE and MAE."""
     from hyperrec.cli import show
     from hyperrec.run.run import DEFAULT_KS, of_scenario
 
-    opened = hr.load_run(run)
+    opened = hr.load_run(run, device)
     figures = opened.evaluate(k or DEFAULT_KS, scenario)
     manifest = opened.manifest
     baselines = ["popularity", *["biases"] * opened.predicts_ratings]
@@ -66,11 +68,12 @@ def recommend(
     mark_fallback: Annotated[
         bool, Option("--mark-fallback", help="Add a column that marks users with no history.")
     ] = False,
+    device: Device = "cpu",
 ) -> None:
     """Write user,item,rank,score."""
     from hyperrec.cli import show
 
-    opened, filters = _open(run, scenario), _filters(allow, exclude)
+    opened, filters = _open(run, scenario, device), _filters(allow, exclude)
     with warnings.catch_warnings(action="ignore"):
         rows = opened.recommend(users or None, k, scenario, history=history or None, **filters)
     if unknown := rows.attrs["unknown"]:
@@ -96,10 +99,14 @@ def similar(
     scenario: Scenario = None,
     allow: Allow = None,
     exclude: Exclude = None,
+    device: Device = "cpu",
 ) -> None:
     """Write each node's nearest neighbours, by cosine."""
     _write(
-        hr.load_run(run).similar(ids or None, k, node, scenario, **_filters(allow, exclude)), out
+        hr.load_run(run, device).similar(
+            ids or None, k, node, scenario, **_filters(allow, exclude)
+        ),
+        out,
     )
 
 
@@ -183,7 +190,7 @@ def export(
 ) -> None:
     """Write each node type's vectors, the seen pairs, and a manifest."""
     from hyperrec.cli import show
-    from hyperrec.run.export import read_manifest
+    from hyperrec.run.export_folder import read_manifest
 
     paths = _open(run, scenario).export(
         out, format, scenario, hyperedges=hyperedges or [], views=view or [], align_to=align_to
@@ -212,10 +219,10 @@ def _filters(allow: Path | None, exclude: Path | None) -> dict[str, Any]:
     }
 
 
-def _open(folder: Path, scenario: str | None) -> "hr.Run":
+def _open(folder: Path, scenario: str | None, device: str = "cpu") -> "hr.Run":
     from hyperrec.cli import show
 
-    run = hr.load_run(folder)
+    run = hr.load_run(folder, device)
     if scenario is not None and not run.adapts_to(scenario):
         show.remark(f"this run ranks for {scenario} as it does with no scenario")
     return run

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 from rich import box
 from rich.table import Table
 
-from hyperrec.console import plain_console
+from hyperrec.console import plain_console, printable
 from hyperrec.data.split import describe_split
-from hyperrec.settings import merged
+from hyperrec.mappings import merged
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,7 +18,11 @@ if TYPE_CHECKING:
 
 
 def remark(line: str) -> None:
-    print(line, file=sys.stderr)
+    print(printable(line), file=sys.stderr)
+
+
+def _say(line: str) -> None:
+    print(printable(line))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -28,7 +32,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     shown = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for name, first in zip(header, rows[0], strict=True):
         shown.add_column(
-            name, justify="left" if isinstance(first, str) else "right", overflow="fold"
+            printable(name), justify="left" if isinstance(first, str) else "right", overflow="fold"
         )
     for row in rows:
         shown.add_row(*map(_cell, row))
@@ -42,13 +46,8 @@ def _cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.4f}"
     return (
-        f"{value:,}" if isinstance(value, int) else _printable("" if value is None else str(value))
+        f"{value:,}" if isinstance(value, int) else printable("" if value is None else str(value))
     )
-
-
-def _printable(text: str) -> str:
-    """No control character of a user's or a model's text reaches the terminal."""
-    return "".join(char if char.isprintable() else " " for char in text)
 
 
 def tasks(summaries: Iterable[Mapping[str, Any]]) -> None:
@@ -65,26 +64,26 @@ def comparison(found: "Comparison") -> None:
 
     for header, rows, caption, _ in found.tables(slices=True):
         table(header, ([plain(cell) for cell in row] for row in rows))
-        print(_printable(caption), end="\n\n")
+        print(printable(caption), end="\n\n")
     gaps = found.results.query("slice == 'all'").dropna(subset="difference")
     frame(gaps[["model", "metric", "difference", "difference_low", "difference_high", "p_holm"]])
 
 
 def survey(facts: Mapping[str, Any]) -> None:
     counts = [f"{count:,} {node}s" for node, count in facts["nodes"].items()]
-    print(f"{', '.join(counts)}, {facts['interactions']:,} interactions")
-    print(f"interaction columns: {', '.join(facts['interaction_columns'])}")
+    _say(f"{', '.join(counts)}, {facts['interactions']:,} interactions")
+    _say(f"interaction columns: {', '.join(facts['interaction_columns'])}")
     if facts["scenarios"]:
-        print(f"scenarios: {', '.join(facts['scenarios'])}")
+        _say(f"scenarios: {', '.join(facts['scenarios'])}")
     for encoding in dict.fromkeys(facts["encodings"].values()):
         files = [file for file, its in facts["encodings"].items() if its == encoding]
-        print(f"read as {encoding}: {', '.join(files)}")
+        _say(f"read as {encoding}: {', '.join(files)}")
     _protocol(facts)
     print()
     table(["column", "holds"], ([f"{c['node']}.{c['name']}", c["kind"]] for c in facts["columns"]))
     tasks(facts["tasks"])
     for note in facts["notes"]:
-        print(note)
+        _say(note)
 
 
 def metrics(manifest: Mapping[str, Any], figures: Mapping[str, Any]) -> None:
@@ -107,10 +106,10 @@ def metrics(manifest: Mapping[str, Any], figures: Mapping[str, Any]) -> None:
         )
     _protocol(manifest)
     if when := manifest.get("figures_from"):
-        print(f"these figures are from {when}")
+        _say(f"these figures are from {when}")
 
 
 def _protocol(facts: Mapping[str, Any]) -> None:
-    print(describe_split(facts))
+    _say(describe_split(facts))
     if facts["not_split"]:
-        print(f"not split, so they may describe the test period: {', '.join(facts['not_split'])}")
+        _say(f"not split, so they may describe the test period: {', '.join(facts['not_split'])}")

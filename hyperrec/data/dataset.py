@@ -53,6 +53,7 @@ class Dataset:
         given = {"interactions": interactions, "items": items, "users": users, **(tables or {})}
         sources = {name: as_table(name, s) for name, s in given.items() if s is not None}
         self.encodings = {s.source: s.encoding for s in sources.values() if s.encoding}
+        self.notes += [note for source in sources.values() for note in source.notes]
         self._drop_ignored(sources)
         events = clean_interactions(sources.pop("interactions"), self.options, self.notes)
 
@@ -81,14 +82,13 @@ class Dataset:
         order = np.lexsort(keys) if keys else np.arange(len(events))
         order = order[stable_order(nums["user"][order])]
         self.user_num, self.item_num = nums["user"][order], nums["item"][order]
-        self.interactions = (
-            events.drop(columns=["user", "item"])
-            .take(order)
-            .reset_index(drop=True)
-            .assign(
-                user=self.vocabularies["user"].ids.take(self.user_num),
-                item=self.vocabularies["item"].ids.take(self.item_num),
-            )[events.columns]
+        ids = {n: self.vocabularies[n].ids.take(nums[n][order]) for n in ("user", "item")}
+        self.interactions = pd.DataFrame(
+            {
+                name: ids[name] if name in ids else x.take(order).reset_index(drop=True)
+                for name, x in events.items()
+            },
+            copy=False,
         )
 
     @property

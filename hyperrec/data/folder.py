@@ -119,4 +119,5 @@ def _joined_parts(parts: dict[str, Table], options: DataOptions) -> Table:
         frame = frame.rename(columns={c: chosen_column(n, options) or n for c, n in names.items()})
         frames.append(frame if "split" in names.values() else frame.assign(split=part))
     source, first = " + ".join(table.source for table in parts.values()), parts["train"]
-    return Table(pd.concat(frames, ignore_index=True), source, first.encoding, first.untyped)
+    rows, notes = pd.concat(frames, ignore_index=True), [n for t in parts.values() for n in t.notes]
+    return Table(rows, source, first.encoding, first.untyped, notes=notes)

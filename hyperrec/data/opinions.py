@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from hyperrec.data.readers.text import read_text
-from hyperrec.errors import HyperrecError
+from hyperrec.errors import HyperrecError, extra
 
 _WORD = re.compile(r"\w+(?:[-'’]\w+)*")
 _FIRST_CELL = re.compile(r'(?m)^[ "]*([^\t\n,;#"]+)')
@@ -35,12 +35,8 @@ def read_lexicon(path: str | None) -> set[str]:
 
 
 def _english() -> set[str]:
-    try:
+    with extra("text", ", or name a file of opinion words as ubert.lexicon"):
         from textblob.en import sentiment
-    except ImportError:
-        raise HyperrecError(
-            "the opinion words need `pip install 'hyperrec[text]'`, or a file as ubert.lexicon"
-        ) from None
     return {word.casefold() for word, senses in sentiment.items() if senses[None][0]}
 
 

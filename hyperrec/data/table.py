@@ -24,6 +24,8 @@ class Table:
     """Kinds that the file itself declares."""
     written: dict[str, str] = field(default_factory=dict)
     """The file's own name for each standard column."""
+    notes: list[str] = field(default_factory=list)
+    """What the reader left out."""
 
     def where(self, column: str) -> str:
         return f"{self.source}, column {self.written.get(column, column)!r}"

@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from hyperrec.errors import HyperrecError
+from hyperrec.errors import HyperrecError, extra
 from hyperrec.files import atomic, cache_folder
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -22,15 +22,16 @@ _ADVICE = "To train without it, set model.text=none"
 @contextmanager
 def loading(model: str, advice: str = _ADVICE) -> Iterator[None]:
     """Around the imports and calls that open a text model."""
-    try:
-        yield
-    except ImportError:
-        raise HyperrecError(
-            f"the text model needs `pip install 'hyperrec[text]'`. {advice}"
-        ) from None
-    except Exception as error:  # the hub's client, the tokenizers and torch each have their own
-        cause = " ".join(str(error).split())[:200]
-        raise HyperrecError(f"cannot load the text model {model!r} ({cause}). {advice}") from None
+    with extra("text", f". {advice}"):
+        try:
+            yield
+        except ImportError:
+            raise
+        except Exception as error:  # the hub's client, the tokenizers and torch each have their own
+            cause = " ".join(str(error).split())[:200]
+            raise HyperrecError(
+                f"cannot load the text model {model!r} ({cause}). {advice}"
+            ) from None
 
 
 def attention_kind(device: torch.device) -> str | None:

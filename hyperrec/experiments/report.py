@@ -16,8 +16,8 @@ from hyperrec.errors import HyperrecError
 from hyperrec.experiments import plots
 from hyperrec.experiments.comparison import RunOrFolder, compare
 from hyperrec.files import atomic
+from hyperrec.mappings import flatten, merged
 from hyperrec.run.run import Run, load_run
-from hyperrec.settings import flatten, merged
 
 _TITLE = "<title>hyperrec report"
 

@@ -14,10 +14,10 @@ from hyperrec.errors import Changed, HyperrecError, extra
 from hyperrec.experiments.scores import ALL, check_metrics, score
 from hyperrec.experiments.variants import Bench, Variant
 from hyperrec.files import atomic
+from hyperrec.mappings import flatten
 from hyperrec.recipes import DEFAULT, Recipe
 from hyperrec.recipes.fused import Fused
 from hyperrec.run.tables import write_table
-from hyperrec.settings import flatten
 
 _SPACES = {
     "fused": {

@@ -13,13 +13,13 @@ from typing import Any
 from hyperrec.console import Reporter
 from hyperrec.data import Dataset, Part, make_split
 from hyperrec.errors import Changed, HyperrecError, listing
+from hyperrec.mappings import flatten
 from hyperrec.plugins import Addition, gather
 from hyperrec.recipes import DEFAULT, Recipe, make_recipe
 from hyperrec.recipes.fused import Fused
 from hyperrec.recipes.plugged import chosen_conv
 from hyperrec.run.fit import as_dataset, fit
 from hyperrec.run.run import Run
-from hyperrec.settings import flatten
 from hyperrec.tasks import Interactions, Shuffled, Task, default_tasks
 
 _MARK = ".hyperrec-experiment"

@@ -1,6 +1,6 @@
 """Full-ranking evaluation, overall and for each scenario."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,14 @@ def evaluate(
             by_scenario = figures.setdefault("scenarios", {})
             by_scenario[scenario] = summarise(items[rows], histories.targets[rows], ks)
     return figures
+
+
+def evaluate_parts(
+    outputs: Outputs, histories: Mapping[str, Histories], ks: Sequence[int], **rules: Any
+) -> dict[str, Any]:
+    """The figures of `valid` and of `test`, where they have queries."""
+    parts = (part for part in ("valid", "test") if len(histories.get(part, ())))
+    return {part: evaluate(outputs, part, histories[part], ks, **rules) for part in parts}
 
 
 def ranked(

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from hyperrec.errors import HyperrecError, listing
+from hyperrec.mappings import flatten
 from hyperrec.recipes.base import Model, Pretrained, Problem, Recipe
 from hyperrec.recipes.counting import ItemKnn, Popular, Transitions
 from hyperrec.recipes.fused import Fused, Mpt, Precise, Said, SasRec, Ubert
 from hyperrec.recipes.lightgcn import LightGcn
 from hyperrec.recipes.spectral import Spectral
 from hyperrec.recipes.uprth import Uprth
-from hyperrec.settings import flatten, read_toml
+from hyperrec.settings import read_toml
 
 __all__ = ["DEFAULT", "RECIPES", "Model", "Pretrained", "Problem", "Recipe", "make_recipe"]
 

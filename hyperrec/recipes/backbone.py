@@ -16,9 +16,9 @@ from torch import Tensor
 from hyperrec.console import Reporter
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.files import atomic, cache_folder, sole_writer
+from hyperrec.mappings import flatten
 from hyperrec.nn import Transformer
 from hyperrec.recipes.markov_pretraining import SIZES, BackboneSettings, MarkovPretraining
-from hyperrec.settings import flatten
 from hyperrec.training import Checkpoint, train
 from hyperrec.training.checkpoint import require_same
 from hyperrec.training.devices import seeded, usable_device

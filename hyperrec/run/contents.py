@@ -10,8 +10,8 @@ from scipy import sparse
 
 from hyperrec.data import Histories, Part, Split, Vocabulary
 from hyperrec.data.names import INTERACTION_COLUMNS
+from hyperrec.mappings import under, within
 from hyperrec.ranking.outputs import Counts, Outputs, Vectors
-from hyperrec.settings import under, within
 from hyperrec.tasks import CompiledTask, Memberships
 
 if TYPE_CHECKING:

@@ -52,7 +52,10 @@ def _read_parquet(path: Path) -> tuple[list[str], np.ndarray]:
 
 def _write_npy(ids: pd.Index, vectors: np.ndarray, path: Path, names: Path) -> None:
     with path.open("wb") as file:
-        np.save(file, vectors)
+        # `np.save` would not say why a write failed.
+        rows = np.ascontiguousarray(vectors)
+        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(rows))
+        file.write(rows.data)
     names.write_text(json.dumps(ids.tolist()))
 
 

@@ -12,12 +12,12 @@ from pandas.util import hash_pandas_object
 from hyperrec import __version__
 from hyperrec.data import Histories, Split
 from hyperrec.errors import HyperrecError, listing
+from hyperrec.mappings import flatten
 from hyperrec.plugins import Plugin
-from hyperrec.ranking.evaluation import evaluate
+from hyperrec.ranking.evaluation import evaluate_parts
 from hyperrec.ranking.outputs import Outputs, Vectors
 from hyperrec.recipes import Model, Pretrained, Recipe
 from hyperrec.run.run import DEFAULT_KS
-from hyperrec.settings import flatten
 from hyperrec.tasks import CompiledTask
 from hyperrec.tasks.compile import is_built_in
 
@@ -69,12 +69,8 @@ def check_outputs(outputs: Outputs) -> list[str]:
 def metrics(
     outputs: Outputs, histories: dict[str, Histories], split: Split, device: torch.device
 ) -> dict[str, Any]:
-    rules: dict[str, Any] = {"mask_seen": not split.repeats, "scenarios": split.data.scenarios}
-    return {
-        part: evaluate(outputs, part, histories[part], DEFAULT_KS, device=device, **rules)
-        for part in ("valid", "test")
-        if len(histories[part])
-    }
+    rules = {"mask_seen": not split.repeats, "scenarios": split.data.scenarios, "device": device}
+    return evaluate_parts(outputs, histories, DEFAULT_KS, **rules)
 
 
 def ratings(model: Model, histories: dict[str, Histories]) -> dict[str, dict[str, Any]]:

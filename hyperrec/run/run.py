@@ -14,13 +14,13 @@ from hyperrec.data import Histories, Vocabulary
 from hyperrec.data.dataset import ANY_SCENARIO, scenario_number
 from hyperrec.data.pairs import PairSource, read_pairs
 from hyperrec.errors import HyperrecError, listing
+from hyperrec.mappings import merged
 from hyperrec.ranking.outputs import Outputs, Vectors
 from hyperrec.run import store
 from hyperrec.run.contents import Contents
 from hyperrec.run.explain import explain
-from hyperrec.run.export import Embeddings, read_items, read_manifest, read_rotation
+from hyperrec.run.export_folder import Embeddings, read_items, read_manifest, read_rotation
 from hyperrec.run.predict import Rate, rating_function, scores
-from hyperrec.settings import merged
 
 if TYPE_CHECKING:
     from hyperrec.hypergraph import Hypergraphs
@@ -34,8 +34,8 @@ _NO_USER = pd.Index([""], dtype="str")
 class Run:
     """Made by `hr.fit` or `hr.load_run`."""
 
-    def __init__(self, contents: Contents) -> None:
-        self.contents, self.manifest = contents, contents.manifest
+    def __init__(self, contents: Contents, device: str = "cpu") -> None:
+        self.contents, self.manifest, self.device = contents, contents.manifest, device
         self._vocabularies: dict[str, Vocabulary] = {}
         self._scenarios: dict[int, Outputs] = {}
         self._servings: dict[int, Serving] = {}
@@ -68,14 +68,12 @@ class Run:
             raise HyperrecError(f"the run keeps only its figures at k = 10 and 20, from {when}")
 
     def _rank_again(self, ks: Sequence[int]) -> dict[str, Any]:
-        from hyperrec.ranking.evaluation import evaluate
+        from hyperrec.ranking.evaluation import evaluate_parts
 
         self.require_own_figures()
+        parts = {part: self.contents.histories(part) for part in self.manifest["metrics"]}
         rules = {name: self.manifest[name] for name in ("mask_seen", "scenarios")}
-        return {
-            part: evaluate(self._outputs, part, self.contents.histories(part), ks, **rules)
-            for part in self.manifest["metrics"]
-        }
+        return evaluate_parts(self._outputs, parts, ks, device=self.device, **rules)
 
     def recommend(
         self,
@@ -239,7 +237,7 @@ class Run:
         views: Ids = (),
         align_to: "Run | str | PathLike[str] | None" = None,
     ) -> list[Path]:
-        """Write each node type's vectors, the seen pairs and a manifest. Returns the first.
+        """Write the vectors, the seen pairs and a manifest. Returns the vectors' files.
 
         Args:
             format: `parquet`, `npy`, `word2vec` or `pgvector`.
@@ -247,7 +245,7 @@ class Run:
             views: tasks whose view of their nodes is written too.
             align_to: an earlier export or run, onto whose items all vectors are rotated.
         """
-        from hyperrec.run.exporting import export_run
+        from hyperrec.run.export import export_run
 
         if isinstance(align_to, str | PathLike) and store.is_finished(Path(align_to)):
             align_to = align_to if read_manifest(Path(align_to)) else load_run(align_to)
@@ -315,7 +313,9 @@ class Run:
 
         number = ANY_SCENARIO if scenario is None else self._scenario_number(scenario)
         if number not in self._servings:
-            self._servings[number] = Serving(self.contents, self._within(scenario), number)
+            self._servings[number] = Serving(
+                self.contents, self._within(scenario), number, self.device
+            )
         return self._servings[number]
 
     def _history(self, ids: Ids) -> tuple[np.ndarray, list[str]]:
@@ -347,9 +347,13 @@ class Run:
         return pd.unique(nums)
 
 
-def load_run(path: str | PathLike[str]) -> Run:
-    """Open a saved run. This executes nothing from it."""
-    return Run(store.read(Path(path)))
+def load_run(path: str | PathLike[str], device: str = "cpu") -> Run:
+    """Open a saved run, to rank on that device. This executes nothing from it."""
+    if device != "cpu":
+        from hyperrec.training.devices import usable_device
+
+        usable_device(device)
+    return Run(store.read(Path(path)), device)
 
 
 def of_scenario(figures: dict[str, Any], scenario: str) -> dict[str, Any]:

@@ -32,8 +32,13 @@ class Lists(NamedTuple):
 
 
 class Serving:
-    def __init__(self, contents: Contents, outputs: Outputs, scenario: int) -> None:
-        self.contents, self.outputs, self.scenario = contents, outputs, scenario
+    def __init__(self, contents: Contents, outputs: Outputs, scenario: int, device: str) -> None:
+        self.contents, self.outputs, self.scenario, self.device = (
+            contents,
+            outputs,
+            scenario,
+            device,
+        )
         self._cosines: dict[str, tuple[np.ndarray, Ranker]] = {}
 
     def for_users(
@@ -77,7 +82,7 @@ class Serving:
     ) -> Lists:
         if node not in self._cosines:
             units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
-            self._cosines[node] = units, Ranker(units)
+            self._cosines[node] = units, Ranker(units, self.device)
         units, ranker = self._cosines[node]
         itself = indicator(np.arange(len(nums)), nums, (len(nums), len(units)))
         return Lists.of(*ranker(units[nums], k, itself, blocked))
@@ -85,7 +90,8 @@ class Serving:
     @cached_property
     def _ranker(self) -> Ranker:
         return Ranker(
-            self.outputs if isinstance(self.outputs, Counts) else self.outputs.nodes["item"]
+            self.outputs if isinstance(self.outputs, Counts) else self.outputs.nodes["item"],
+            self.device,
         )
 
     @cached_property

@@ -1,7 +1,7 @@
 """A run's folder. `run.json` is written last, so a folder that has it is whole."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -67,11 +67,14 @@ def write(contents: Contents, folder: Path) -> None:
 
 def read(folder: Path) -> Contents:
     manifest = read_manifest(folder)
-    with _undamaged(folder):
-        arrays = {name: load_file(folder / f"{name}.safetensors") for name in ARRAYS}
-        return Contents(
-            manifest, arrays, {name: pd.read_parquet(folder / f"{name}.parquet") for name in TABLES}
-        )
+
+    def opened(read: Callable[[Path], Any], name: str) -> Any:
+        with _undamaged(folder / name):
+            return read(folder / name)
+
+    arrays = {name: opened(load_file, f"{name}.safetensors") for name in ARRAYS}
+    tables = {name: opened(pd.read_parquet, f"{name}.parquet") for name in TABLES}
+    return Contents(manifest, arrays, tables)
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -84,7 +87,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
                 f"{folder} is unfinished; finish it with `hyperrec train ... --resume`"
             )
         raise HyperrecError(f"{folder} is not a run: it has no {MANIFEST}")
-    with _undamaged(folder):
+    with _undamaged(folder / MANIFEST):
         manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
         if (version := manifest["format"]) in range(1, FORMAT + 1):  # each only adds to the last
             return manifest
@@ -94,8 +97,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 
 @contextmanager
-def _undamaged(folder: Path) -> Iterator[None]:
+def _undamaged(file: Path) -> Iterator[None]:
     try:
         yield
     except (ValueError, KeyError, TypeError, OSError, SafetensorError, pa.ArrowException) as error:
-        raise HyperrecError(f"the run in {folder} is damaged: {error}") from None
+        raise HyperrecError(f"the run's file {file} is damaged: {error}") from None

@@ -5,7 +5,7 @@ import pandas as pd
 import torch
 
 from hyperrec.hypergraph import Hypergraph
-from hyperrec.run.export import Embeddings
+from hyperrec.run.export_folder import Embeddings
 
 
 def of_hyperedges(graph: Hypergraph, names: pd.Index, nodes: Embeddings) -> Embeddings:

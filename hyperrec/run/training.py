@@ -21,6 +21,7 @@ from hyperrec.data.split import describe_split
 from hyperrec.data.train import tables_not_split
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.hypergraph import TypedHypergraph
+from hyperrec.mappings import flatten
 from hyperrec.nn import recorded_attention
 from hyperrec.plugins import Plugin
 from hyperrec.recipes import Problem, Recipe
@@ -29,7 +30,6 @@ from hyperrec.run import record, store, warm
 from hyperrec.run.contents import collect
 from hyperrec.run.run import Run
 from hyperrec.run.survey import reading_notes
-from hyperrec.settings import flatten
 from hyperrec.tasks import Task, compile_tasks
 from hyperrec.training import Checkpoint, train
 from hyperrec.training.checkpoint import require_same

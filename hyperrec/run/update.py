@@ -17,6 +17,7 @@ from hyperrec.data import Dataset, Histories, Train, Vocabulary, load, make_spli
 from hyperrec.data.times import as_numbers
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.hypergraph import TypedHypergraph
+from hyperrec.mappings import within
 from hyperrec.plugins import Addition, gather
 from hyperrec.ranking.outputs import Counts, Vectors
 from hyperrec.recipes.placing import place
@@ -28,7 +29,6 @@ from hyperrec.run.growth import grown_tasks
 from hyperrec.run.run import Run, load_run
 from hyperrec.run.serving import restore
 from hyperrec.run.warm import row_keys
-from hyperrec.settings import within
 
 
 def update(

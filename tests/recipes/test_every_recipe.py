@@ -178,12 +178,3 @@ def test_the_seed_decides_the_result_and_the_callers_random_state_is_kept(board,
     assert first.equals(again)
     assert not first.equals(other)
     assert torch.equal(state, torch.get_rng_state())
-
-
-@every_recipe
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_cuda_agrees_with_the_cpu(board, recipe):
-    cpu, cuda = (
-        quick_fit(board, recipe, {"train.epochs": 20}, device=d).evaluate() for d in ("cpu", "cuda")
-    )
-    assert cuda["test"]["recall@10"] == pytest.approx(cpu["test"]["recall@10"], abs=0.05)

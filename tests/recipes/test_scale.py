@@ -26,7 +26,7 @@ def test_saving_memory_changes_no_result(shop, monkeypatch):
         "hypergraph.typed._MOST_KEPT": 0,
         "hypergraph.sparse._WHOLE_NUMBERS": 0,
         "hypergraph.sparse._SLAB_BYTES": 64,
-        "recipes.fused.model._USERS_AT_ONCE": 40,
+        "recipes.fused.final._USERS_AT_ONCE": 40,
     }.items():
         monkeypatch.setattr(f"hyperrec.{limit}", value)
     lean = quick_fit(shop, "fused", {"train.epochs": 1})

@@ -11,7 +11,7 @@ import pytest
 from helpers import AWKWARD_IDS, checkerboard, quick_fit
 
 import hyperrec as hr
-from hyperrec.run.export import read_items
+from hyperrec.run.export_folder import read_items
 from hyperrec.run.formats import FORMATS
 
 ODD = [*AWKWARD_IDS, "50%20", "a\tb", "a\nb", "\\N", "a\\", "\u00a0x", "\\."]

@@ -8,7 +8,7 @@ import pytest
 from helpers import checkerboard
 
 import hyperrec as hr
-from hyperrec.settings import flatten
+from hyperrec.mappings import flatten
 
 RECOMMENDED = sorted((Path(__file__).parent / "saved").glob("*.csv"))
 

@@ -3,11 +3,8 @@
 from collections.abc import Set
 from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
 from hyperrec.data.options import DataOptions
-from hyperrec.data.readers import adjacency, delimited, jsonl, recbole
+from hyperrec.data.readers import adjacency, delimited, jsonl, parquet, recbole
 from hyperrec.data.readers.text import read_bytes, read_text
 from hyperrec.data.table import Table
 from hyperrec.errors import HyperrecError
@@ -29,7 +26,7 @@ def read_table(path: Path, ids: Set[str], options: DataOptions) -> Table:
     if form not in FORMATS:
         raise HyperrecError(f"{path.name}: the formats are {', '.join(FORMATS)}, gzipped or not")
     if form == "parquet":
-        return _read_parquet(path)
+        return parquet.read(read_bytes(path), path.name)
     text, encoding = read_text(path, options.encoding)
     if form in _JSON_LINES:
         table = jsonl.read(text, path.name, ids)
@@ -43,13 +40,3 @@ def read_table(path: Path, ids: Set[str], options: DataOptions) -> Table:
         table = delimited.read(text, path.name, ids, options.quotes)
     table.encoding = encoding
     return table
-
-
-def _read_parquet(path: Path) -> Table:
-    try:
-        columns = pq.read_table(pa.BufferReader(read_bytes(path)))
-    except (pa.ArrowException, OSError) as error:
-        raise HyperrecError(f"{path.name} is not valid Parquet: {error}") from None
-    # Without pandas' metadata a saved index is a column. Objects keep long IDs exact beside gaps.
-    frame = columns.to_pandas(ignore_metadata=True, integer_object_nulls=True)
-    return Table(frame.drop(columns="__index_level_0__", errors="ignore"), path.name)

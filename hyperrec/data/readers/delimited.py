@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from hyperrec.data.names import squash
+from hyperrec.data.readers import limits
 from hyperrec.data.table import NotATable, Table
 from hyperrec.errors import HyperrecError
 
@@ -17,7 +18,7 @@ _SEPARATORS = (",", "\t", ";", "::", "|")
 _HEADER_WITHIN = 30
 """Lines of titles and comments that may stand above the header."""
 _NO_QUOTES = "if quotes are ordinary text in this file, set quotes = false in dataset.toml"
-MAX_ROW_BYTES = 2_000_000
+_TOTALS = r"(?i)(?:grand |sub)?totals?:?|sum:?"
 
 
 def read(text: str, source: str, ids: Set[str], quotes: bool) -> Table:
@@ -31,6 +32,7 @@ def read(text: str, source: str, ids: Set[str], quotes: bool) -> Table:
             "add a header, or name the columns with --user and --item"
         )
     number, separator, names = header
+    limits.require_columns(max(len(names), lines[number].count(separator)), source)
     body = text[sum(len(line) + 1 for line in lines[: number + 1]) :]
     if "\n " in body:
         body = re.sub(r"(?m)^ +$", "", body)
@@ -44,7 +46,19 @@ def read(text: str, source: str, ids: Set[str], quotes: bool) -> Table:
     if frame.shape[1] > 1:  # files that were joined end to end repeat their header
         repeated = [cells == name for name, cells in frame.items()]
         frame = frame[~np.logical_and.reduce(repeated)]
+    if len(frame) > 1 and _ends_in_totals(frame):
+        note = f"{source}: left out the last row, which holds totals"
+        return Table(frame[:-1], source, untyped=True, notes=[note])
     return Table(frame, source, untyped=True)
+
+
+def _ends_in_totals(frame: pd.DataFrame) -> bool:
+    """A label such as `Total` that no other row has, and then only numbers."""
+    cells = frame.iloc[-1].dropna()
+    if len(cells) < 2 or not re.fullmatch(_TOTALS, cells.iloc[0]):
+        return False
+    alone = (frame[[cells.index[0]]] == cells.iloc[0]).to_numpy().sum() == 1
+    return alone and not any(char.isalpha() for char in "".join(cells.iloc[1:]))
 
 
 def has_header(text: str, ids: Set[str]) -> bool:
@@ -111,7 +125,8 @@ def _parse(
                 escapechar='"' * quotes,
                 columns={f"c{number}": "VARCHAR" for number in range(width)},
                 strict_mode=True,
-                max_line_size=MAX_ROW_BYTES,
+                max_line_size=limits.ROW_BYTES,
+                buffer_size=4 * limits.ROW_BYTES,
             )
             return rows.to_arrow_table().to_pandas().astype("str")
         except duckdb.Error as error:
@@ -127,5 +142,5 @@ def _explain(message: str, source: str, lines_above: int) -> str:
     if "unterminated quote" in message:
         return f"{place}: a quote is not closed, or text follows a closing quote; {_NO_QUOTES}"
     if "Maximum line size" in message:
-        return f"{place}: a row may hold at most {MAX_ROW_BYTES:,} bytes"
+        return str(limits.too_long(place))
     return f"{place}: {message.splitlines()[0]}"

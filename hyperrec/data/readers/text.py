@@ -1,20 +1,29 @@
 """Files to bytes, and bytes to text."""
 
 import gzip
+import io
 import zlib
 from pathlib import Path
 
 from charset_normalizer import from_bytes
 
+from hyperrec.data.readers import limits
 from hyperrec.errors import HyperrecError
+
+_BYTES_AT_ONCE = 2**22
 
 
 def read_bytes(path: Path) -> bytes:
-    raw = path.read_bytes()
+    if path.suffix.lower() != ".gz":
+        return path.read_bytes()
+    unpacked = io.BytesIO()
     try:
-        return gzip.decompress(raw) if path.suffix.lower() == ".gz" else raw
+        with path.open("rb") as packed, gzip.open(packed) as file:
+            while unpacked.write(file.read(_BYTES_AT_ONCE)):
+                limits.require_size(unpacked.tell(), packed.tell(), path.name)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise HyperrecError(f"{path.name} is not a whole gzip file: {error}") from None
+    return unpacked.getvalue()
 
 
 def read_text(path: Path, encoding: str | None = None) -> tuple[str, str]:
@@ -27,7 +36,9 @@ def read_text(path: Path, encoding: str | None = None) -> tuple[str, str]:
             raise HyperrecError(f"cannot read {path.name} as {encoding}: {error}") from None
     else:
         # Left to choose among all encodings, the library garbles ordinary Windows files.
-        match = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+        matches = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"])
+        # Its best guess may be `â‚¬` for a `€`. Valid UTF-8 is never an accident.
+        match = min(matches, key=lambda m: "utf_8" not in m.could_be_from_charset, default=None)
         if match is None:
             raise HyperrecError(f"cannot tell the encoding of {path.name}; give it with --encoding")
         text, encoding = str(match), match.encoding

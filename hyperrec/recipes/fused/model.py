@@ -17,20 +17,19 @@ from hyperrec.data.histories import indicator
 from hyperrec.encoders import IdTable
 from hyperrec.encoders.history import events_of
 from hyperrec.errors import listing
+from hyperrec.mappings import within
 from hyperrec.nn import bpr_against_users, sampled_softmax
-from hyperrec.nn.pieces import in_pieces
 from hyperrec.nn.precision import mixed_precision
 from hyperrec.ranking.outputs import Vectors
 from hyperrec.recipes.base import Model, Problem
 from hyperrec.recipes.fused.blend import Blend, Reading
-from hyperrec.recipes.fused.counted import CountedPart
 from hyperrec.recipes.fused.encoders import text_columns
+from hyperrec.recipes.fused.final import FinalVectors
 from hyperrec.recipes.fused.network import Network
 from hyperrec.recipes.fused.objectives import Objectives
 from hyperrec.recipes.fused.plan import Plan
-from hyperrec.recipes.fused.scenarios import scenario_shares
 from hyperrec.recipes.fused.settings import FusedSettings, Negatives, SoftmaxSettings
-from hyperrec.recipes.fused.snapshot import FusedSnapshot
+from hyperrec.recipes.fused.snapshot import FusedSnapshot, tensors_to_keep
 from hyperrec.recipes.fused.steps import (
     Batch,
     HeldOutSteps,
@@ -39,17 +38,14 @@ from hyperrec.recipes.fused.steps import (
     Steps,
     training_rows,
 )
-from hyperrec.recipes.placing import place, popular_user
+from hyperrec.recipes.placing import place
 from hyperrec.recipes.snapshot import EVERYWHERE, Snapshot
-from hyperrec.settings import within
 from hyperrec.training.rows import RowAdam
 from hyperrec.training.stage import Stage, warm_up_and_decay
 
 _QUERIES_AN_EPOCH = 4_000
-_QUERIES_TO_WEIGH = 12_000
 _NO_NEGATIVE = -1e4
 _BETA = 0.98
-_USERS_AT_ONCE = 8192
 
 _TEXT_ENCODERS = {"sentence": "sentence embeddings", "precise": "attention experts", "said": "SAID"}
 _TEXT_MODEL_LR = 3e-5
@@ -281,57 +277,28 @@ class FusedModel(Model):
 
     @torch.no_grad()
     def outputs(self, histories: Mapping[str, Histories]) -> Vectors:
-        frozen, graphs, split = (
-            self.freeze()._replace(members=None),
-            self.problem.graphs,
-            self.problem.split,
+        frozen, graphs = self.freeze()._replace(members=None), self.problem.graphs
+        final = FinalVectors(
+            self.problem,
+            self.plan,
+            frozen.candidates,
+            self.described,
+            partial(self.read, frozen),
+            self._earlier_weights(),
         )
-        known = frozen.candidates.any(1)
-        items, unplaced = place(frozen.candidates, known, graphs.over("item", keep=False).values())
-        if self.plan.spectral:
-            numbers, shares = scenario_shares(split, most=self.plan.spectral // 4)
-            text = self.problem.pretrained.text
-            counted = CountedPart(graphs, text, self.plan, numbers, self.tensor(shares))
-            self.blend = Blend(
-                items, counted, self.plan, bool(self.described.any()), self._earlier_weights()
-            )
-            if len(valid := self.problem.valid.sample(_QUERIES_TO_WEIGH)):
-                self.blend.tune(self.read(frozen, valid), mask_seen=not split.repeats)
-            items = self.blend.items(self.blend.weights)
-            counted.terms.clear()  # they are the largest thing in memory
-        popular = popular_user(items, self.tensor(self.seen.sum(0)))
-
-        self._final = {"read": frozen.read, "popular": popular}
-
-        def answer(queries: Histories, some: np.ndarray) -> list[Tensor]:
-            reading, blend = self.read(frozen, queries := queries.take(some)), self.blend
-            users = (
-                blend.side.users(reading, blend.weights)
-                if blend
-                else reading.unblended(items, self.plan)
-            )
-            read = np.bincount(queries.query, queries.weight * readable[queries.item], len(queries))
-            fallback = self.tensor(read == 0) & ~self.described[self.tensor(queries.user)]
-            users[fallback] = popular
-            return [users + blend.shifts(queries.scenario) if blend else users, fallback]
-
-        users, fallback, readable = {}, {}, known.cpu().numpy()
+        self.blend, self._final = final.blend, {"read": frozen.read, "popular": final.popular}
+        users, fallback = {}, {}
         for name, queries in histories.items():
-            pieces = np.array_split(np.arange(len(queries)), len(queries) // _USERS_AT_ONCE + 1)
-            users[name], fallback[name] = in_pieces(partial(answer, queries), pieces)
+            users[name], fallback[name] = final.users(queries)
         self.network.user_tasks.reader.forget()
-        shifts = {}
-        if self.blend:
-            scenarios = self.blend.counted.codes.scenarios
-            shifts = dict(zip(map(str, scenarios), self.blend.shifts(scenarios), strict=True))
 
-        nodes, lost = {"item": items}, {"item": unplaced}
+        nodes, lost = {"item": final.items}, {"item": final.unplaced}
         for node, table in self.objectives.id_tables().items():
             trained = [graphs.graph(task).covered for task in self.objectives.tasks[node]]
             nodes[node], lost[node] = place(
                 F.normalize(table()), torch.stack(trained).any(0), graphs.over(node).values()
             )
-        return self.vectors(nodes, lost, users, fallback, shifts)
+        return self.vectors(nodes, lost, users, fallback, final.shifts())
 
     def _earlier_weights(self) -> Mapping[str, float]:
         """Without validation, those of an earlier run that read histories in the same way."""
@@ -342,39 +309,13 @@ class FusedModel(Model):
         )
         return earlier.get("weights", {}) if alike and not len(self.problem.valid) else {}
 
-    @torch.no_grad()
     def snapshots(self) -> dict[str, Snapshot]:
-        network, pretrained = self.network, self.problem.pretrained
-        tensors = self._final | within("history", network.history.state_dict())
-        tensors["targeted"] = torch.tensor([self.targeted])
-        if blend := self.blend:
-            codes, shares = blend.counted.codes, blend.counted.shares
-            tensors |= {
-                "sent": codes.sent,
-                "scenarios": torch.tensor(codes.scenarios),
-                "shares": shares,
-            }
-            tensors |= within("terms", dict(zip(blend.names, blend.weights[:, None], strict=True)))
-            tensors["weights"] = blend.weights
-        plugged = [p for p in self.problem.plugins if p.kind == "convolution" or p.target == "item"]
-        if self.shape.text not in ("said", "ubert") and not plugged:
-            tensors |= {
-                "features": network.all_features(None),
-                "trained": torch.tensor([len(network.warm)]),
-            }
-            tensors |= within("layers", network.item_tasks.state_dict())
-            if network.text and pretrained.text is not None:
-                tensors |= {"text": pretrained.text.half()} | within(
-                    "encoder", network.text.state_dict()
-                )
-            if self.tokens:
-                tensors |= {"centre": self.tokens.centre, "white": self.tokens.white}
-                tensors |= within("layer", self.tokens.layer.state_dict())
+        tensors = self._final | tensors_to_keep(self.network, self.blend, self.problem)
         return {EVERYWHERE: FusedSnapshot.of(tensors, self.shape, self.choices())}
 
     def kept(self, histories: Mapping[str, Histories]) -> dict[str, np.ndarray]:
         semantics = self.problem.pretrained.semantics
-        return {f"said/{n}": array for n, array in semantics.arrays().items()} if semantics else {}
+        return within("said", semantics.arrays()) if semantics else {}
 
     def choices(self) -> dict[str, Any]:
         chosen = asdict(self.plan) | {"text": self.problem.pretrained.text is not None}

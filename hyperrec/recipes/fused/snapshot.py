@@ -14,6 +14,7 @@ from hyperrec.data import Histories
 from hyperrec.encoders import (
     Adaptor,
     AttentionExperts,
+    BidirectionalTransformer,
     FrozenFeatures,
     HistoryEncoder,
     TokenStates,
@@ -21,20 +22,48 @@ from hyperrec.encoders import (
 )
 from hyperrec.encoders.history import events_of
 from hyperrec.errors import HyperrecError
+from hyperrec.mappings import under, within
 from hyperrec.nn.conv import CONVS
-from hyperrec.recipes.fused.blend import Reading, UserSide, blended_items
+from hyperrec.recipes.base import Problem
+from hyperrec.recipes.fused.blend import Blend, Reading, UserSide, blended_items
 from hyperrec.recipes.fused.counted import Codes, CountedPart
 from hyperrec.recipes.fused.encoders import history_encoder, item_texts
-from hyperrec.recipes.fused.network import ITEM_LAYERS, TaskLayers
+from hyperrec.recipes.fused.network import ITEM_LAYERS, Network, TaskLayers
 from hyperrec.recipes.fused.plan import Plan
 from hyperrec.recipes.fused.settings import FusedSettings
 from hyperrec.recipes.markov_pretraining import BackboneSettings
 from hyperrec.recipes.placing import place
 from hyperrec.recipes.snapshot import NewItems, Snapshot, by_co_members, padded
-from hyperrec.settings import under
 
 _CPU = torch.device("cpu")
 _Module = TypeVar("_Module", bound=nn.Module)
+
+
+@torch.no_grad()
+def tensors_to_keep(network: Network, blend: Blend | None, problem: Problem) -> dict[str, Tensor]:
+    """All that a `FusedSnapshot` reads, but for the final `read` and `popular`."""
+    tensors = within("history", network.history.state_dict())
+    tensors["targeted"] = torch.tensor([isinstance(network.history, BidirectionalTransformer)])
+    if blend:
+        codes = blend.counted.codes
+        tensors |= {"sent": codes.sent, "scenarios": torch.tensor(codes.scenarios)}
+        tensors |= {"shares": blend.counted.shares, "weights": blend.weights}
+        tensors |= within("terms", dict(zip(blend.names, blend.weights[:, None], strict=True)))
+    plugged = [p for p in problem.plugins if p.kind == "convolution" or p.target == "item"]
+    if plugged or network.shape.text in ("said", "ubert"):
+        return tensors
+    text, tokens = problem.pretrained.text, problem.pretrained.tokens
+    tensors |= {
+        "features": network.all_features(None),
+        "trained": torch.tensor([len(network.warm)]),
+    }
+    tensors |= within("layers", network.item_tasks.state_dict())
+    if network.text and text is not None:
+        tensors |= {"text": text.half()} | within("encoder", network.text.state_dict())
+    if tokens:
+        tensors |= {"centre": tokens.centre, "white": tokens.white}
+        tensors |= within("layer", tokens.layer.state_dict())
+    return tensors
 
 
 @dataclass

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from hyperrec.data import Histories
 from hyperrec.encoders.features import LENGTH
+from hyperrec.mappings import within
 from hyperrec.recipes.base import Extension, Model
 from hyperrec.recipes.ubert.rater import to_arrays
 from hyperrec.recipes.ubert.training import UBert
@@ -68,7 +69,7 @@ class ReviewModel(Extension):
 
     def kept(self, histories: Mapping[str, Histories]) -> dict[str, np.ndarray]:
         arrays = to_arrays(self.ubert.rater, self.ubert.evidence(histories["known"]))
-        return {f"ratings/{name}": array for name, array in arrays.items()}
+        return within("ratings", arrays)
 
     def choices(self) -> dict[str, Any]:
         words, shrinks = len(self.ubert.corpus.words), self.ubert.sides.shrinks

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from hyperrec.encoders.reviews import CoMatching, ReviewReader, Tokens
+from hyperrec.mappings import under
 from hyperrec.recipes.ubert.evidence import Pairs, ReviewStates, Side
 from hyperrec.recipes.ubert.settings import UbertSettings
-from hyperrec.settings import under
 
 _PAIRS_AT_ONCE = 64
 _DROPOUT = 0.2
