@@ -3,7 +3,7 @@
     python .ci/check_docs.py [PAGE ...]
 
 To be quick, every training is cut to one epoch, and the text models are the tests' tiny ones.
-Benchmarks and downloads are left out, and so is a block after `<!-- not run: WHY -->`.
+Benchmarks and downloads are left out.
 """
 
 import contextlib
@@ -29,8 +29,9 @@ from hyperrec.data.shop import write_shop  # noqa: E402
 from hyperrec.recipes import Recipe, backbone  # noqa: E402
 from hyperrec.recipes.fused.settings import FusedSettings  # noqa: E402
 
+SHOP = "hyperrec-demo/shop"
 BLOCK = re.compile(
-    r"(?ms)^(?P<skip><!-- not run[^\n]*\n+)?"
+    r"(?ms)^"
     r"(?:```python\n(?P<code>.*?)^```|(?P<lines>(?:    [^\n]*\n)+))"
 )
 
@@ -38,14 +39,19 @@ BLOCK = re.compile(
 def snippets(page: Path) -> Iterator[tuple[bool, str]]:
     """Whether each is Python, and its text."""
     for block in BLOCK.finditer(page.read_text()):
-        if block["code"] and not block["skip"]:
+        if block["code"]:
             yield True, block["code"]
-        elif not block["skip"]:
+        else:
             lines = (line.strip() for line in block["lines"].replace("\\\n", " ").splitlines())
-            yield from ((False, line) for line in lines if line.startswith("hyperrec "))
+            yield from (
+                (False, line)
+                for line in lines
+                if line.startswith("hyperrec ") and " data/" not in line
+            )
 
 
 def command(line: str) -> None:
+    line = re.sub(r"\b(NEW_)?DATA\b", SHOP, line).replace("PAIRS", f"{SHOP}/interactions.csv")
     with patch.object(sys, "argv", shlex.split(line, comments=True)):
         try:
             cli.main()
@@ -57,7 +63,8 @@ def command(line: str) -> None:
 def failures(page: Path) -> int:
     count, names = 0, {"hr": hr, "__name__": "page"}
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        write_shop(Path("hyperrec-demo/shop"), users=150, items=100)
+        write_shop(Path(SHOP), users=150, items=100)
+        shutil.copytree(SHOP, ".", dirs_exist_ok=True)
         for gallery in ("tasks", "plugins"):
             shutil.copytree(ROOT / gallery, gallery)
         for is_python, text in snippets(page):

@@ -5,6 +5,8 @@ faults of placement and type, and says nothing of speed or of CUDA's own kernels
 for good, so it belongs in a process of its own.
 """
 
+import re
+
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils import backend_registration
@@ -30,36 +32,13 @@ backend_registration._setup_privateuseone_for_python_backend("standin", _Backend
     torch.library.fallthrough_kernel, "AutocastPrivateUse1"
 )
 GPU, CPU = torch.device("standin", 0), torch.device("cpu")
-_NARROWED = [
-    "linear",
-    "matmul",
-    "__matmul__",
-    "addmm",
-    "mm",
-    "bmm",
-    "baddbmm",
-    "einsum",
-    "scaled_dot_product_attention",
-]
-_WIDENED = [
-    "softmax",
-    "log_softmax",
-    "layer_norm",
-    "normalize",
-    "norm",
-    "sum",
-    "cumsum",
-    "exp",
-    "log",
-    "log1p",
-    "pow",
-    "__pow__",
-    "square",
-    "rsqrt",
-    "softplus",
-    "cross_entropy",
-    "mse_loss",
-]
+_NARROWED = re.compile(
+    r"linear|(__)?matmul(__)?|(b?addb?|b)?mm|einsum|scaled_dot_product_attention"
+)
+_WIDENED = re.compile(
+    r"(log_)?softmax|(layer_)?norm|normalize|(cum)?sum|exp|log|log1p|(__)?pow(__)?|square|rsqrt"
+    r"|softplus|cross_entropy|mse_loss"
+)
 _MAY_MIX = ("copy_", "_to_copy", "_has_compatible_shallow_copy_type")
 _INDEXING = ("index", "index_put", "index_put_", "_index_put_impl_")
 
@@ -88,7 +67,8 @@ class OnGpu(torch.Tensor):
             if any(x.dim() and not isinstance(x, OnGpu) for x in tensors):
                 raise RuntimeError(f"{name} got tensors on two devices")
         if options.get("device") is not None:
-            on_gpu, options["device"] = torch.device(options["device"]).type == GPU.type, CPU
+            on_gpu = torch.device(options["device"]).type == GPU.type
+            options["device"] = CPU if on_gpu else options["device"]
         owners = {id(x.inner): x for x in tensors if isinstance(x, OnGpu)}
         plain, options = tree_map_only(OnGpu, lambda x: x.inner, (arguments, options))
         result = function(*plain, **options)
@@ -112,8 +92,8 @@ class _Functions(TorchFunctionMode):
     def __torch_function__(self, function, types, arguments=(), options=None):
         options = dict(options or {})
         name = getattr(function, "__name__", "") if torch.is_autocast_enabled(GPU.type) else ""
-        if name in _NARROWED + _WIDENED:
-            dtype = torch.bfloat16 if name in _NARROWED else torch.float32
+        if _NARROWED.fullmatch(name) or _WIDENED.fullmatch(name):
+            dtype = torch.bfloat16 if _NARROWED.fullmatch(name) else torch.float32
             arguments = tree_map_only(
                 OnGpu, lambda x: x.to(dtype) if x.is_floating_point() else x, arguments
             )
@@ -136,6 +116,7 @@ class _Functions(TorchFunctionMode):
 def install():
     """Returns the device's name."""
     precision.has_bfloat16 = lambda device: device.type == GPU.type
+    torch.inference_mode = lambda mode=True: torch.no_grad()  # which a subclass can pass through
     torch.autograd.set_multithreading_enabled(False)
     torch.__future__.set_swap_module_params_on_conversion(True)
     _Operations().__enter__()

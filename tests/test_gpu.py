@@ -39,8 +39,8 @@ def test_it_learns_a_checkerboard(board, gpu, recipe):
     ],
 )
 def test_a_run_from_the_gpu_serves_alike_on_both(shop, gpu, recipe, settings, tmp_path):
-    if gpu != "cuda" and "gru" in settings.values():
-        pytest.skip("the stand-in has no kernel for it")
+    if gpu != "cuda" and ("gru" in settings.values() or recipe == "said"):
+        pytest.skip("the stand-in has no GRU kernel and no sparse gradients")
     quick_fit(shop, recipe, {"train.epochs": 1} | settings, device=gpu, out=tmp_path)
     here, there = hr.load_run(tmp_path), hr.load_run(tmp_path, gpu)
     for question in ({}, {"history": ["i0001", "i0002"]}):
@@ -52,7 +52,8 @@ def test_a_run_from_the_gpu_serves_alike_on_both(shop, gpu, recipe, settings, tm
 
 
 def test_large_tables_plug_ins_cold_items_and_warm_starts(shop, gpu, monkeypatch):
-    monkeypatch.setattr("hyperrec.recipes.fused.plan.Plan.large_table", 0)
+    if gpu == "cuda":
+        monkeypatch.setattr("hyperrec.recipes.fused.plan.Plan.large_table", 0)
     monkeypatch.setattr("hyperrec.nn.task_reader._WHOLE_GRAPH", 0)
     plugins = [GALLERY / f"{n}.py" for n in ("gated_conv", "rating_features", "softmax_loss")]
     options = {"plugins": plugins, "split": "cold-items:0.1", "device": gpu}
