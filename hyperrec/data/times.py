@@ -35,7 +35,8 @@ def parse_times(
         return _utc(pd.to_datetime(values, utc=True))
     if date_format is None and pd.api.types.is_numeric_dtype(values):
         return _from_numbers(values.astype("float64"))
-    first = without_blanks(values.dropna().head(10_000)).dropna().head(100)
+    samples = (without_blanks(some).dropna().head(100) for some in (values.head(10_000), values))
+    first = next((sample for sample in samples if len(sample)), pd.Series(dtype="str"))
     if date_format is None and first.str.fullmatch(_NUMBER).all():
         return _from_numbers(require_numbers(values, decimal, where))
     text = without_blanks(values).str.removesuffix(" UTC")

@@ -142,6 +142,8 @@ class Training:
         notes += record.notes_on_plugins(config, self.plugins)
         if source is not None:
             notes += warm.fill(model, split.data, compiled, source)
+        if self.team.size > 1 and not any(stage.divide for stage in stages):
+            notes.append(f"{config.name} cannot share its work, so each process does all of it")
         start = model.state_dict() if source else {}
         identity = record.identity(
             config, self.seed, split, compiled, pretrained, self.plugins, start
@@ -216,14 +218,20 @@ def _worth_validating(split: Split, trained: np.ndarray) -> tuple[Split, list[st
 
 
 def _scored_rows(split: Split, most: int | None) -> tuple[np.ndarray, list[str]]:
-    """Marks those of a fixed sample of the users, if there are too many to rank for."""
-    data, users = split.data, distinct(split.data.user_num[~split.rows(Part.TRAIN)])
+    """Marks the held-out rows of a fixed sample of each part's users, if they are many."""
+    data, notes = split.data, []
     most = most or max(_SCORES_IN_ALL // len(data.items), _FEWEST_SCORED)
-    if len(users) <= most:
-        return np.ones(len(split.part), dtype=bool), []
-    sample = np.random.default_rng(split.seed).permutation(users)[:most]
-    note = f"the figures are of {most:,} of the {len(users):,} users with held-out rows"
-    return np.isin(data.user_num, sample), [f"{note}; train.scored_users changes that"]
+    queue = np.random.default_rng(split.seed).permutation(len(data.users))
+    scored = np.zeros(len(split.part), dtype=bool)
+    for part in (Part.VALID, Part.TEST):
+        users = queue[np.isin(queue, data.user_num[rows := split.rows(part)])]
+        scored |= rows & np.isin(data.user_num, users[:most])
+        if len(users) > most:
+            notes.append(
+                f"the {part.name.lower()} figures are of {most:,} of its {len(users):,} users; "
+                "train.scored_users changes that"
+            )
+    return scored, notes
 
 
 def _same_model(config: Recipe, manifest: Mapping[str, Any]) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from hyperrec.data import Folds, Split, Train, Vocabulary
-from hyperrec.data.vocabulary import coded, holds_collections
+from hyperrec.data.vocabulary import as_text, coded, holds_collections
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.tasks.base import FunctionTask, Task
 from hyperrec.tasks.memberships import Memberships, number_memberships
@@ -122,7 +122,7 @@ def is_built_in(task: Task) -> bool:
 
 
 def _unnamed(hyperedges: pd.Series) -> np.ndarray:
-    codes, names = coded(hyperedges)
+    codes, names = coded(as_text(hyperedges) if hyperedges.dtype == object else hyperedges)
     blank = np.asarray(names == "")
     return np.where(blank[codes], -1, codes) if blank.any() else codes
 

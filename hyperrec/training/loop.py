@@ -55,6 +55,7 @@ class _Training:
         self.next_checkpoint, self.contest = 0.0, 0
 
     def run(self, stages: Sequence[Stage], warm: bool) -> list[dict[str, Any]]:
+        self.team.align(self.model)
         if self.restored:
             self.model.load_state_dict(self.restored.pop("model"))
             self.reporter.say(f"resuming {stages[self.at.stage].name} after epoch {self.at.epoch}")

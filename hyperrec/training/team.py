@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch import distributed as dist
 
 from hyperrec.errors import HyperrecError
@@ -32,6 +32,11 @@ class Team:
         if self.size > 1:
             dist.broadcast_object_list(box)
         return box[0]
+
+    def align(self, model: nn.Module) -> None:
+        """Give every process the leader's weights."""
+        for weights in model.state_dict().values() if self.size > 1 else ():
+            dist.broadcast(weights, 0)
 
     def average(self, parameters: Sequence[Tensor], losses: Tensor) -> Tensor:
         """Give every process the mean of the gradients. Returns that of the losses."""

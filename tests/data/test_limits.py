@@ -41,6 +41,10 @@ def test_a_file_past_a_limit_is_refused_within_little_memory(tmp_path):
     files = {
         "50 GB.csv.gz": (gzip.compress(b"0" * 10**7) * 5000, "unpack"),
         "50 GB.parquet": (parquet(review=repeated), "unpack"),
+        "lists.parquet": (
+            parquet(tags=pa.ListArray.from_arrays(range(50_001), repeated)),
+            "unpack",
+        ),
         "gaps.jsonl": ("".join(record(n % 4000, 1) for n in range(10**5)), "unpack"),
         "long.csv": (f"user,item\n1,{long}\n", "8,000,000 bytes"),
         "long.jsonl": (record("a", f'"{long}"'), "8,000,000 bytes"),

@@ -51,6 +51,19 @@ def test_ids_are_text_in_every_format(tmp_path, form):
     assert list(hr.load(path).interactions["item"]) == AWKWARD_IDS
 
 
+@pytest.mark.parametrize("encoding", ["PLAIN", "DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_parquet_in_any_encoding(tmp_path, encoding):
+    frame = pd.DataFrame({"user": ["a", "b"], "item": pd.Categorical(["x", "y"])})
+    options = {"use_dictionary": ["item"], "column_encoding": {"user": encoding}}
+    frame.to_parquet(tmp_path / "a.parquet", **options)
+    assert rows(hr.load(tmp_path / "a.parquet")) == [("a", "x"), ("b", "y")]
+
+
+def test_a_last_row_that_sums_nothing_is_no_row_of_totals(tmp_path):
+    (tmp_path / "a.csv").write_text("user,item\nann,1\nbob,2\ntotal,7\n")
+    assert rows(hr.load(tmp_path / "a.csv"))[-1] == ("total", "7")
+
+
 def test_long_integer_ids_stay_exact_beside_a_gap(tmp_path):
     (tmp_path / "a.jsonl").write_text('{"user": 1, "item": 9007199254740993}\n{"user": 1}\n')
     pd.DataFrame({"user": 1, "item": pd.array([9007199254740993, None])}).to_parquet(

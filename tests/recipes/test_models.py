@@ -146,7 +146,7 @@ def test_with_folds_no_step_sees_its_targets(board, recipe, folds, monkeypatch):
             patch.setattr(
                 TypedHypergraph,
                 "graph",
-                lambda s, n, fold=None: read.setdefault(n, graph(s, n, fold)),
+                lambda s, n, fold=None, keep=True: read.setdefault(n, graph(s, n, fold)),
             )
             terms = loss(model, batch, rng)
         users = read["user.interactions"]

@@ -99,7 +99,9 @@ def test_with_very_many_users_every_recipe_is_scored_on_one_sample(board, monkey
     users = [list(run.contents.histories(p).user) for run in runs for p in ("valid", "test")]
     assert users == [users[0]] * 4
     assert runs[0].evaluate()["test"]["queries"] == 25
-    assert "25 of the 60 users" in str(runs[0].manifest["notes"])
+    assert "25 of its 60 users" in str(runs[0].manifest["notes"])
     assert runs[0].recommend()["user"].nunique() == 60
+    few = quick_fit(board, "popular", {"train.scored_users": 5}, split="cold-users:0.1")
+    assert [part["queries"] for part in few.evaluate().values()] == [5, 5]
     everyone = quick_fit(board, "popular", {"train.scored_users": 100})
     assert everyone.evaluate()["test"]["queries"] == 60

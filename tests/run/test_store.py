@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import RECIPES, TRAINED_RECIPES, interrupted, quick_fit
+from helpers import RECIPES, interrupted, quick_fit
 
 import hyperrec as hr
 from hyperrec.run import store
@@ -52,7 +52,8 @@ def interrupt(data, recipe, folder, after):
 @pytest.mark.parametrize(
     ("recipe", "after", "ordered"),
     [
-        *((recipe, after, True) for recipe in TRAINED_RECIPES for after in (2, 4)),
+        *((recipe, 2, True) for recipe in ("fused", "sasrec", "mpt", "said", "ubert")),
+        *((recipe, 4, True) for recipe in ("fused", "uprth")),  # as a stage ends
         ("uprth", 6, True),  # in a later stage
         ("lightgcn", 6, True),
         *(("precise", after, True) for after in (5, 6, 7)),  # the thaw, and two targeted stages

@@ -3,7 +3,15 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import EMBEDDING_RECIPES, RECIPES, checkerboard, interrupted, quick_fit, two_domains
+from helpers import (
+    EMBEDDING_RECIPES,
+    RECIPES,
+    TRAINED_RECIPES,
+    checkerboard,
+    interrupted,
+    quick_fit,
+    two_domains,
+)
 from tiny import language_model
 
 import hyperrec as hr
@@ -56,6 +64,7 @@ def test_old_vectors_stay_and_new_events_are_read(recipe, tmp_path):
         moved = (new.embeddings("user")[:60] != run.embeddings("user")).any(axis="columns")
         assert {"u1"} <= set(moved.index[moved]) <= {"u1", "u2"}
         np.testing.assert_equal(update(new, data).contents.arrays, new.contents.arrays)
+    if recipe in TRAINED_RECIPES:
         assert (
             quick_fit(data, recipe, {"train.epochs": 1}, warm_start=new).manifest["nodes"]["item"]
             == 60

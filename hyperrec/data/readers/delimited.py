@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from hyperrec.data.names import squash
+from hyperrec.data.numbers import parse_numbers
 from hyperrec.data.readers import limits
 from hyperrec.data.table import NotATable, Table
 from hyperrec.errors import HyperrecError
@@ -18,7 +19,7 @@ _SEPARATORS = (",", "\t", ";", "::", "|")
 _HEADER_WITHIN = 30
 """Lines of titles and comments that may stand above the header."""
 _NO_QUOTES = "if quotes are ordinary text in this file, set quotes = false in dataset.toml"
-_TOTALS = r"(?i)(?:grand |sub)?totals?:?|sum:?"
+_TOTALS = r"(?i)(?:grand |sub)?totals?:?"
 
 
 def read(text: str, source: str, ids: Set[str], quotes: bool) -> Table:
@@ -46,19 +47,22 @@ def read(text: str, source: str, ids: Set[str], quotes: bool) -> Table:
     if frame.shape[1] > 1:  # files that were joined end to end repeat their header
         repeated = [cells == name for name, cells in frame.items()]
         frame = frame[~np.logical_and.reduce(repeated)]
-    if len(frame) > 1 and _ends_in_totals(frame):
+    if len(frame) > 1 and frame.iloc[-1].count() and _ends_in_totals(frame):
         note = f"{source}: left out the last row, which holds totals"
         return Table(frame[:-1], source, untyped=True, notes=[note])
     return Table(frame, source, untyped=True)
 
 
 def _ends_in_totals(frame: pd.DataFrame) -> bool:
-    """A label such as `Total` that no other row has, and then only numbers."""
-    cells = frame.iloc[-1].dropna()
-    if len(cells) < 2 or not re.fullmatch(_TOTALS, cells.iloc[0]):
+    """A label such as `Total` that no other row has, and then only numbers: gaps, or a sum."""
+    rows, last = frame[:-1].set_axis(range(frame.shape[1]), axis=1), frame.iloc[-1].array
+    label, *numbers = np.flatnonzero(~last.isna())
+    if not (numbers and re.fullmatch(_TOTALS, last[label])) or (rows[label] == last[label]).any():
         return False
-    alone = (frame[[cells.index[0]]] == cells.iloc[0]).to_numpy().sum() == 1
-    return alone and not any(char.isalpha() for char in "".join(cells.iloc[1:]))
+    if any(char.isalpha() for char in "".join(last[numbers])):
+        return False
+    columns = (parse_numbers(frame.iloc[:, n], mark, "") for n in numbers for mark in ".,")
+    return last.isna().any() or any(np.isclose(x[:-1].sum(), x.iloc[-1]) for x in columns)
 
 
 def has_header(text: str, ids: Set[str]) -> bool:

@@ -1,14 +1,13 @@
-"""Parquet. Its size when unpacked is checked before it is unpacked."""
+"""Parquet."""
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from hyperrec.data.readers import limits
 from hyperrec.data.table import Table
 from hyperrec.errors import HyperrecError
 
-_TEXT = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+_ROWS_AT_ONCE = 256
 
 
 def read(raw: bytes, source: str) -> Table:
@@ -26,21 +25,21 @@ def _columns(raw: bytes, source: str) -> pa.Table:
     facts, schema = file.metadata, file.schema_arrow
     limits.require_columns(facts.num_columns, source)
     limits.require_depth(max(map(_depth, schema.types), default=0), source)
-    groups = map(facts.row_group, range(facts.num_row_groups))
-    pieces = (group.column(n) for group in groups for n in range(facts.num_columns))
-    size = sum(max(piece.total_uncompressed_size, piece.num_values) for piece in pieces)
-    limits.require_size(size, len(raw), source)
+    stated = (facts.row_group(n).total_byte_size for n in range(facts.num_row_groups))
+    limits.require_size(sum(stated), len(raw), source)
 
-    # The file holds a repeated text once, so it is measured before it is spelled out.
-    texts = [field.name for field in schema if field.type in _TEXT]
-    columns = pq.ParquetFile(pa.BufferReader(raw), read_dictionary=texts).read()
-    for chunk in (chunk for name in texts for chunk in columns[name].chunks):
-        lengths = pc.binary_length(chunk.dictionary).take(chunk.indices)
-        if (pc.max(lengths).as_py() or 0) > limits.ROW_BYTES:
+    if len({*schema.names}) < len(schema):
+        raise HyperrecError(f"{source} has two columns of one name")
+
+    # The stated size counts a repeated value once, so the rows are measured before they are kept.
+    # Categorical columns do keep it once.
+    size, plain = 0, [field.name for field in schema if not pa.types.is_dictionary(field.type)]
+    for batch in file.iter_batches(_ROWS_AT_ONCE, columns=plain, use_threads=False):
+        limits.require_size(size := size + (own := batch.get_total_buffer_size()), len(raw), source)
+        rows = (batch.slice(n, 1) for n in range(len(batch) if own > limits.ROW_BYTES else 0))
+        if any(row.nbytes > limits.ROW_BYTES for row in rows):
             raise limits.too_long(source)
-        size += pc.sum(lengths).as_py() or 0
-    limits.require_size(size, len(raw), source)
-    return columns.cast(schema)
+    return file.read()
 
 
 def _depth(kind: pa.DataType) -> int:
