@@ -1,6 +1,7 @@
 """Giving each kind of table its standard column names and types."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from hyperrec.data.names import (
 from hyperrec.data.numbers import plain_numbers, require_numbers
 from hyperrec.data.options import DataOptions
 from hyperrec.data.table import Table
-from hyperrec.data.times import parse_times, with_clock_in_date
+from hyperrec.data.times import SERIAL, could_be_serial, parse_times, with_clock_in_date
 from hyperrec.data.vocabulary import as_text, holds_collections
 from hyperrec.errors import HyperrecError, listing
 
@@ -42,6 +43,11 @@ def clean_interactions(table: Table, options: DataOptions, notes: list[str]) -> 
                 f"{table.where(name)}: {len(gaps):,} rows have no value, the first for user "
                 f"{gaps['user'].iloc[0]!r} and item {gaps['item'].iloc[0]!r}"
             )
+    if "timestamp" in frame and could_be_serial(frame["timestamp"]):
+        notes.append(
+            f"{table.where('timestamp')}: these numbers give only an order; if they are a "
+            f"spreadsheet's dates, pass --date-format {SERIAL}"
+        )
     if "split" in frame:
         given = as_text(frame["split"]).fillna("")
         parts = {name: PART_NAMES.get(name.strip().lower()) for name in given.unique()}
@@ -94,8 +100,17 @@ def clean_nodes(
         frame[name], column = type_column(
             frame[name], node, declared.get(name), options, table.where(name)
         )
+        if column.kind == "list" and _lists_nodes(frame[name], frame[node]):
+            remark = f"it lists other {node}s, with no dates, so it may describe the test period"
+            column = replace(column, remark=remark)
         columns.append(column)
     return frame, columns
+
+
+def _lists_nodes(cells: pd.Series, ids: pd.Series) -> bool:
+    listed = split_lists(cells.dropna().head(1000))
+    # Small numbers may be IDs, and as well be sizes.
+    return ids.isin(listed[listed.str.len() > 2].unique()).sum() > 0.1 * listed.nunique()
 
 
 def clean_side_table(

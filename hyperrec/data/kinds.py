@@ -8,7 +8,7 @@ import pandas as pd
 
 from hyperrec.data.numbers import parse_numbers, without_blanks
 from hyperrec.data.options import DataOptions, Kind
-from hyperrec.data.times import ISO_DATE, parse_times
+from hyperrec.data.times import ISO_DATE, SERIAL, parse_times
 from hyperrec.data.vocabulary import as_text
 from hyperrec.errors import HyperrecError
 
@@ -107,7 +107,11 @@ def _as_numbers(
         dated := present.str.match(_DATE) & ~present.str.startswith("0000")
     ).mean() >= _SHARE_THAT_MUST_FIT:
         cells = present[dated]
-        date_format = None if cells.str.match(ISO_DATE).all() else options.date_format
+        date_format = (
+            None
+            if cells.str.match(ISO_DATE).all() or options.date_format == SERIAL
+            else options.date_format
+        )
         return parse_times(cells, date_format, None, where).reindex(values.index)
     numeric = present.str.fullmatch(r"[^\pL]*\d[^\pL]*(?:[eE][+-]?\d+)?").mean()
     padded = present.str.fullmatch(r"0\d+").any()  # 007 is a code

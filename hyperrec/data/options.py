@@ -28,7 +28,7 @@ class DataOptions(Settings):
     encoding: str | None = None
     """The encoding of text files."""
     date_format: str | None = None
-    """A `strptime` format for timestamps, such as `%d/%m/%Y`."""
+    """A `strptime` format for timestamps, such as `%d/%m/%Y`; or `serial`, a count of days."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark of numbers written as text."""
     repeats: bool | None = None

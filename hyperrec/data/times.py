@@ -22,6 +22,9 @@ _CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p
 _FORMATS = [date + clock for date in _NUMERIC_DATES + _OTHER_DATES for clock in _CLOCKS]
 _NUMBER = r"[+-]?\d+(?:[.,]\d+)?(?:[eE]\+?\d+)?"
 ISO_DATE = r"\d{4}-\d{2}-\d{2}"
+SERIAL = "serial"
+"""The date format of a spreadsheet's count of days."""
+_SERIAL_OF_1970 = 25_569
 
 # Below this, which is 1973 in seconds, a number is a counter and gives only an order.
 _SMALLEST_EPOCH = 1e8
@@ -33,6 +36,9 @@ def parse_times(
     """UTC datetimes without a zone, or numbers where the column is a mere counter."""
     if pd.api.types.is_datetime64_any_dtype(values):
         return _utc(pd.to_datetime(values, utc=True))
+    if date_format == SERIAL:
+        days = require_numbers(values, decimal, where)
+        return _utc(pd.to_datetime(((days - _SERIAL_OF_1970) * 86_400).round(), unit="s", utc=True))
     if date_format is None and pd.api.types.is_numeric_dtype(values):
         return _from_numbers(values.astype("float64"))
     samples = (without_blanks(some).dropna().head(100) for some in (values.head(10_000), values))
@@ -48,6 +54,12 @@ def parse_times(
     if present.head(1).str.match(ISO_DATE).all():
         return _first_format_that_fits(text, ["ISO8601"], where)
     return _first_format_that_fits(text, _FORMATS, where)
+
+
+def could_be_serial(times: pd.Series) -> bool:
+    return times.dtype.kind != "M" and bool(
+        times.between(_SERIAL_OF_1970, 3 * _SERIAL_OF_1970).all()
+    )
 
 
 def with_clock_in_date(frame: pd.DataFrame, options: DataOptions) -> pd.DataFrame:

@@ -5,6 +5,7 @@ import pytest
 from helpers import AWKWARD_IDS
 
 import hyperrec as hr
+from hyperrec.recipes.fused.encoders import item_texts
 
 CLEAN = "user,item,rating\nann,café,4.5\nann,tea,3\nZoë,café,1\n"
 
@@ -62,6 +63,35 @@ def test_parquet_in_any_encoding(tmp_path, encoding):
 def test_a_last_row_that_sums_nothing_is_no_row_of_totals(tmp_path):
     (tmp_path / "a.csv").write_text("user,item\nann,1\nbob,2\ntotal,7\n")
     assert rows(hr.load(tmp_path / "a.csv"))[-1] == ("total", "7")
+
+
+def test_a_spreadsheets_dates_are_pointed_out_and_can_be_read(tmp_path):
+    (tmp_path / "a.csv").write_text("user,item,date\nann,tea,45300.5\n")
+    assert "--date-format serial" in hr.load(tmp_path / "a.csv").notes[0]
+    assert rows(hr.load(tmp_path / "a.csv", date_format="serial"))[0][2] == pd.Timestamp(
+        "2024-01-09 12:00"
+    )
+
+
+def test_a_catalogue_with_prices_html_urls_and_related_ids(cli, tmp_path):
+    (tmp_path / "interactions.csv").write_text("user,item\nann,B001\n,B002\n")
+    records = [
+        {
+            "asin": f"B00{n}",
+            "price": f"${n},025.00",
+            "title": f"<b>Tea</b> &amp; cup {n}",
+            "image": f"https://example.org/{n}.jpg",
+            "also_buy": [f"B00{n % 4 + 1}", "B999"],
+        }
+        for n in range(1, 5)
+    ]
+    pd.DataFrame(records).to_json(tmp_path / "items.jsonl", orient="records", lines=True)
+    data = hr.load(tmp_path)
+    assert list(data.items["price"]) == [1025, 2025, 3025, 4025]
+    assert item_texts(data.items[["title"]])[0].split() == ["Tea", "&", "cup", "1"]
+    shown = cli("inspect", ".")[1]
+    for fact in ("1 rows with no user", "image: it holds URLs", "also_buy: it lists other items"):
+        assert fact in shown
 
 
 def test_long_integer_ids_stay_exact_beside_a_gap(tmp_path):

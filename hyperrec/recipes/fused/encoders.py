@@ -1,5 +1,7 @@
 """From the settings to the encoders of text and of histories."""
 
+import html
+import re
 from functools import partial
 
 import numpy as np
@@ -49,7 +51,9 @@ def read_item_text(
 
 
 def item_texts(cells: pd.DataFrame) -> list[str]:
-    return [". ".join(filter(None, row)) for row in cells.astype("str").fillna("").to_numpy()]
+    """Without HTML, which would use up the few tokens that are read."""
+    texts = (". ".join(filter(None, row)) for row in cells.astype("str").fillna("").to_numpy())
+    return [html.unescape(re.sub(r"</?[a-zA-Z][^<>]*>", " ", text)) for text in texts]
 
 
 def shuffled(rows: np.ndarray, shape: FusedSettings) -> np.ndarray:
