@@ -3,7 +3,8 @@
     python benchmarks/speed.py data/instruments --recipes fused sasrec --set train.epochs=2
 
 The commands that need a run use the first recipe's. Run it on an idle machine. A command's time
-includes starting Python and importing libraries; a call's does not.
+includes starting Python and importing libraries; a call's does not. The call comes second, and so
+finds the text encoded.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -38,11 +40,13 @@ def training(path: Path, recipes: list[str], changes: list[str]) -> None:
         hr.Dataset(data.interactions[:500]), "sasrec", settings=settings, verbose=False
     )  # imports
     for recipe in recipes:
+        # An untrained backbone takes as long to fine-tune, and `pretrain-mpt` has its own figure.
+        own = settings | ({"model.backbone": "random"} if recipe == "mpt" else {})
         row(
             f"train `{recipe}`",
-            lambda recipe=recipe: hr.fit(path, recipe, settings=settings, verbose=False),
+            partial(hr.fit, path, recipe, settings=own, verbose=False),
             *("train", path, "--out", recipe, "--recipe", recipe),
-            *(f"--set={change}" for change in changes),
+            *(f"--set={key}={value}" for key, value in own.items()),
         )
 
 

@@ -67,15 +67,17 @@ class SparseMatrix:
 
     def __init__(self, pattern: Pattern, values: Tensor) -> None:
         self.pattern, self.values = pattern, values
+        self._by_row: dict[torch.dtype, Tensor] = {}
 
     @cached_property
     def transposed(self) -> "SparseMatrix":
         return SparseMatrix(self.pattern.transposed, self.values)
 
-    @cached_property
-    def _values_by_row(self) -> Tensor:
-        order, values = self.pattern._csr[0], self.values.detach()
-        return values if order is None else values.index_select(0, order)
+    def _values_by_row(self, dtype: torch.dtype) -> Tensor:
+        if dtype not in self._by_row:
+            order, values = self.pattern._csr[0], self.values.detach().to(dtype)
+            self._by_row[dtype] = values if order is None else values.index_select(0, order)
+        return self._by_row[dtype]
 
     def rows(self, chosen: Tensor) -> "SparseMatrix":
         """Those rows alone, at a cost that follows their entries."""
@@ -102,7 +104,7 @@ class SparseMatrix:
             x.detach().contiguous(),
             offsets,
             mode="sum",
-            per_sample_weights=self._values_by_row.to(x.dtype),
+            per_sample_weights=self._values_by_row(x.dtype),
             include_last_offset=True,
         )
 

@@ -1,8 +1,9 @@
 """LightGCN (He et al., SIGIR 2020)."""
 
 from functools import cache
-from typing import ClassVar
+from typing import Any, ClassVar
 
+import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
@@ -45,19 +46,18 @@ class LightGcnModel(TableModel):
         return self.bpr_stages("train")
 
     def propagate(self, fold: int | None) -> tuple[Tensor, Tensor]:
-        users, items = self._layers(fold)
-        return self._mean(users), self._mean(items)
+        tables = (table(fold=fold) for table in self.tables)
+        return _MeanOfLayers.apply(*tables, self.adjacency(fold), self.layers)
 
     def freeze(self) -> FrozenTables:
-        users, items = self._layers(None)
-        graph = self.graphs.interactions("user")
+        graph, (users, items) = self.graphs.interactions("user"), (t() for t in self.tables)
+        nodes = dict(zip(("user", "item"), self.propagate(None), strict=True))
+        # A user is its own row, and one pass from the items' layers but the last.
+        _, sent = _sums(users, items, self.adjacency(None), self.layers - 1)
+        share = 1 / (self.layers + 1)
         # A user with no training row has an untrained row in the table.
-        own, table = (
-            users[0] * graph.covered[:, None],
-            sum(items[1:-1], items[0]) * _item_scale(graph)[:, None],
-        )
-        nodes = {"user": self._mean(users), "item": self._mean(items)}
-        return FrozenTables(nodes, self._mean([table]), 0.5, self._mean([own]))
+        own = users * graph.covered[:, None] * share
+        return FrozenTables(nodes, sent * _item_scale(graph)[:, None] * share, 0.5, own)
 
     def _adjacency(self, fold: int | None) -> SparseMatrix:
         """Users by items, over the roots of both degrees."""
@@ -66,16 +66,28 @@ class LightGcnModel(TableModel):
         pattern = Pattern(graph.node, graph.hyperedge, (graph.num_nodes, graph.num_hyperedges))
         return pattern.matrix(graph.weight * scale)
 
-    def _layers(self, fold: int | None) -> tuple[list[Tensor], list[Tensor]]:
-        adjacency = self.adjacency(fold)
-        users, items = ([table(fold=fold)] for table in self.tables)
-        for layer in range(self.layers):
-            users.append(adjacency @ items[layer])
-            items.append(adjacency.transposed @ users[layer])
-        return users, items
 
-    def _mean(self, layers: list[Tensor]) -> Tensor:
-        return sum(layers[1:], layers[0]) / (self.layers + 1)
+def _sums(
+    users: Tensor, items: Tensor, adjacency: SparseMatrix, layers: int
+) -> tuple[Tensor, Tensor]:
+    """Of the layers from 0 on, by Horner's rule."""
+    sums = users, items
+    for _ in range(layers):
+        sums = (adjacency @ sums[1]).add_(users), (adjacency.transposed @ sums[0]).add_(items)
+    return sums
+
+
+class _MeanOfLayers(torch.autograd.Function):
+    """The map is symmetric, so it is its own backward pass, and no layer need be kept."""
+
+    @staticmethod
+    def forward(ctx: Any, users: Tensor, items: Tensor, *graph: Any) -> tuple[Tensor, ...]:
+        ctx.graph = graph
+        return tuple(x.div_(graph[1] + 1) for x in _sums(users, items, *graph))
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        return *_MeanOfLayers.apply(*gradients, *ctx.graph), None, None
 
 
 def _item_scale(graph: Hypergraph) -> Tensor:
