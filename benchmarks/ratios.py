@@ -48,8 +48,8 @@ SASREC = {
     "lightning_module_kwargs": {"logits_t": 0.1},
 }
 ALS = [
-    {"factors": 512, "alpha": alpha, "regularization": penalty, "iterations": 6}
-    for alpha, penalty in ((50, 100), (50, 60))
+    {"factors": 512, "alpha": 50, "regularization": penalty, "iterations": 6}
+    for penalty in (100, 60)
 ]
 
 
