@@ -1,5 +1,6 @@
 """The commands that train or compare many runs, and the report."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -18,6 +19,7 @@ from hyperrec.cli.options import (
     app,
     resumable,
     settings,
+    sharing,
     with_data,
 )
 from hyperrec.errors import listing
@@ -38,11 +40,26 @@ PartName = Annotated[str, Option(help="test, or valid while you are still choosi
 Retrain = Annotated[bool, Option("--overwrite", help="Train again the runs that have changed.")]
 
 
+def _bench(
+    out: Folder,
+    changes: Changes = None,
+    plugins: PluginFiles = None,
+    split: SplitMethod = None,
+    split_seed: SplitSeed = 0,
+    device: Device = "cpu",
+    overwrite: Retrain = False,
+) -> dict[str, Any]:
+    """The options that `study`, `ablate` and `tune` share, as Python takes them."""
+    given = {"out": out, "settings": settings(changes), "plugins": plugins or [], "split": split}
+    return given | {"split_seed": split_seed, "device": device, "overwrite": overwrite}
+
+
 @app.command()
 @with_data
+@partial(sharing, "bench", _bench)
 def study(
     data: "Dataset",
-    out: Folder,
+    bench: dict[str, Any],
     models: Annotated[
         list[str],
         Option(
@@ -54,21 +71,14 @@ def study(
     seeds: Seeds = 3,
     metrics: Metrics = None,
     part: PartName = "test",
-    changes: Changes = None,
-    plugins: PluginFiles = None,
-    split: SplitMethod = None,
-    split_seed: SplitSeed = 0,
-    device: Device = "cpu",
-    overwrite: Retrain = False,
 ) -> None:
     """Train recipes by seeds on one split, and test each against the first."""
     from hyperrec.cli import show
 
-    bench = _bench(out, changes, plugins, split, split_seed, device, overwrite)
     with resumable(""):
         found = hr.study(data, models, seeds=seeds, metrics=metrics or [], part=part, **bench)
     show.comparison(found)
-    show.remark(f"wrote results.csv, results.md, results.tex and slices.tex to {out}")
+    show.remark(f"wrote results.csv, results.md, results.tex and slices.tex to {bench['out']}")
 
 
 @app.command()
@@ -95,9 +105,10 @@ def compare(
 
 @app.command()
 @with_data
+@partial(sharing, "bench", _bench)
 def ablate(
     data: "Dataset",
-    out: Folder,
+    bench: dict[str, Any],
     recipe: Annotated[
         str | None, Option(help="fused (the default), uprth, or a TOML file.")
     ] = None,
@@ -109,31 +120,25 @@ def ablate(
     ] = False,
     seeds: Seeds = 3,
     metric: Metric = "ndcg@10",
-    changes: Changes = None,
-    plugins: PluginFiles = None,
-    split: SplitMethod = None,
-    split_seed: SplitSeed = 0,
-    device: Device = "cpu",
-    overwrite: Retrain = False,
 ) -> None:
     """Train again without each task, and write its gain on validation to ablation.csv."""
     from hyperrec.cli import show
 
-    bench = _bench(out, changes, plugins, split, split_seed, device, overwrite)
     with resumable(""):
         show.frame(
             hr.ablate(
                 data, recipe, only=only or [], shuffle=shuffle, seeds=seeds, metric=metric, **bench
             )
         )
-    show.remark(f"gains are in validation {metric}; wrote {out / 'ablation.csv'}")
+    show.remark(f"gains are in validation {metric}; wrote {bench['out'] / 'ablation.csv'}")
 
 
 @app.command()
 @with_data
+@partial(sharing, "bench", _bench)
 def tune(
     data: "Dataset",
-    out: Folder,
+    bench: dict[str, Any],
     recipe: RecipeName = None,
     space: Annotated[
         list[str] | None, Option(metavar="KEY=RANGE", help="LOW..HIGH or A,B,C; repeat for more.")
@@ -141,17 +146,10 @@ def tune(
     trials: Annotated[int, Option(min=0, help="In all, with those already made.")] = 20,
     seed: Seed = 0,
     metric: Metric = "ndcg@10",
-    changes: Changes = None,
-    plugins: PluginFiles = None,
-    split: SplitMethod = None,
-    split_seed: SplitSeed = 0,
-    device: Device = "cpu",
-    overwrite: Retrain = False,
 ) -> None:
     """Search settings on validation, and write the best as a recipe file."""
     from hyperrec.cli import show
 
-    bench = _bench(out, changes, plugins, split, split_seed, device, overwrite)
     with resumable(""):
         found = hr.tune(
             data,
@@ -163,6 +161,7 @@ def tune(
             **bench,
         )
     show.frame(found.trials.nlargest(10, found.trials.columns[1]))
+    out = bench["out"]
     show.remark(f"wrote trials.csv and best.toml to {out}; use it as --recipe {out / 'best.toml'}")
 
 
@@ -177,21 +176,3 @@ def report(
     from hyperrec.cli import show
 
     show.remark(f"wrote {hr.report(run, out or run / 'report.html')}")
-
-
-def _bench(
-    out: Path,
-    changes: list[str] | None,
-    plugins: list[Path] | None,
-    split: str | None,
-    split_seed: int,
-    device: str,
-    overwrite: bool,
-) -> dict[str, Any]:
-    given = {"out": out, "settings": settings(changes), "plugins": plugins or []}
-    return given | {
-        "split": split,
-        "split_seed": split_seed,
-        "device": device,
-        "overwrite": overwrite,
-    }

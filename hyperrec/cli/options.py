@@ -15,6 +15,7 @@ from hyperrec.errors import HyperrecError
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
+Command = Callable[..., None]
 Data = Annotated[
     Path, Argument(metavar="DATA", help="An interactions file, or a folder of tables.")
 ]
@@ -98,27 +99,38 @@ def _reading(
     return {name: value for name, value in given.items() if value is not None}
 
 
-def with_data(command: Callable[..., None]) -> Callable[..., None]:
+def sharing(name: str, options: Callable[..., Any], command: Command) -> Command:
+    """The command's parameter `name` gives way to those of `options`, and gets its result."""
+    shared = inspect.signature(options).parameters
+    own = {key: p for key, p in inspect.signature(command).parameters.items() if key != name}
+
+    @functools.wraps(command, assigned=("__name__", "__doc__"))
+    def run(**given: Any) -> None:
+        made = options(**{key: given.pop(key) for key in shared})
+        command(**{name: made}, **given)
+
+    del run.__wrapped__
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (own | shared).values()]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {p.name: p.annotation for p in parameters}
+    return run
+
+
+def with_data(command: Command) -> Command:
     """A command's parameter `data`, a data set, becomes DATA and the options that read it.
 
     If the command has a `run`, the options that the run was trained with are the defaults.
     """
-    path, *reading = inspect.signature(_reading).parameters.values()
-    own = [path if p.name == "data" else p for p in inspect.signature(command).parameters.values()]
 
-    @functools.wraps(command, assigned=("__name__", "__doc__"))
-    def run(**given: Any) -> None:
-        arguments = _reading(**{p.name: given.pop(p.name) for p in (path, *reading)})
+    @functools.wraps(command)
+    def load(data: dict[str, Any], **given: Any) -> None:
         if "run" in given:
             from hyperrec.run.store import read_manifest
 
-            arguments = read_manifest(given["run"])["data_options"] | arguments
-        command(data=hr.load(**arguments), **given)
+            data = read_manifest(given["run"])["data_options"] | data
+        command(data=hr.load(**data), **given)
 
-    del run.__wrapped__
-    run.__signature__ = inspect.Signature([*own, *reading])  # type: ignore[attr-defined]
-    run.__annotations__ = {p.name: p.annotation for p in (*own, *reading)}
-    return run
+    return sharing("data", _reading, load)
 
 
 def settings(changes: list[str] | None, option: str = "--set") -> dict[str, Any]:

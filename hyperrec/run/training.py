@@ -15,13 +15,12 @@ import torch
 from hyperrec import __version__
 from hyperrec.console import Reporter
 from hyperrec.data import Histories, Part, Split
-from hyperrec.data.groups import distinct
 from hyperrec.data.histories import spared
+from hyperrec.data.scored import scored_rows
 from hyperrec.data.split import describe_split
 from hyperrec.data.train import tables_not_split
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.hypergraph import TypedHypergraph
-from hyperrec.mappings import flatten
 from hyperrec.nn import recorded_attention
 from hyperrec.plugins import Plugin
 from hyperrec.recipes import Problem, Recipe
@@ -37,10 +36,6 @@ from hyperrec.training.devices import seeded
 from hyperrec.training.team import Team
 
 _FIGURES = ("split", "not_split", "metrics", "popularity", "ratings", "biases")
-_SCORES_IN_ALL = 10**10
-_FEWEST_SCORED = 20_000
-_FEWEST_QUERIES = 200
-"""With fewer that a warm start has not trained on, validation would pick by luck."""
 
 
 @dataclass(frozen=True)
@@ -102,8 +97,8 @@ class Training:
             raise HyperrecError("every training interaction has the weight 0")
         config.check(split, warm=source is not None)
         trained = warm.already_trained(split, source)
-        split, notes = _worth_validating(split, trained)
-        same = source.manifest if source and _same_model(config, source.manifest) else None
+        split, notes = warm.worth_validating(split, trained)
+        same = source.manifest if source and warm.same_model(config, source.manifest) else None
         if same and not before and not split.rows(Part.VALID).any():
             config = config.settled(same)
         with _timed(seconds, "text"):
@@ -116,7 +111,7 @@ class Training:
             graphs = TypedHypergraph(compiled, self.device)
             pa.default_memory_pool().release_unused()  # the tasks' frames: torch cannot reuse them
         histories = {"known": Histories.known(split)}
-        sampled, sample_notes = _scored_rows(split, config.train.scored_users)
+        sampled, sample_notes = scored_rows(split, config.train.scored_users)
         for part in (Part.VALID, Part.TEST):
             histories[part.name.lower()] = Histories.held_out(split, part, trained | ~sampled)
         valid = histories["valid"]
@@ -205,43 +200,6 @@ class Training:
         if folder is not None:
             store.write(run.contents, folder)
         return run
-
-
-def _worth_validating(split: Split, trained: np.ndarray) -> tuple[Split, list[str]]:
-    """If a warm start leaves too few validation rows, they are better trained on."""
-    valid = split.rows(Part.VALID)
-    users = len(distinct(split.data.user_num[valid & ~trained]))
-    if users >= min(_FEWEST_QUERIES, len(distinct(split.data.user_num[valid])) / 2):
-        return split, []
-    note = f"too few to validate on: {users:,} users have validation rows new to the warm start"
-    return replace(split, part=np.where(valid, Part.TRAIN, split.part).astype(np.int8)), [note]
-
-
-def _scored_rows(split: Split, most: int | None) -> tuple[np.ndarray, list[str]]:
-    """Marks the held-out rows of a fixed sample of each part's users, if they are many."""
-    data, notes = split.data, []
-    most = most or max(_SCORES_IN_ALL // len(data.items), _FEWEST_SCORED)
-    queue = np.random.default_rng(split.seed).permutation(len(data.users))
-    scored = np.zeros(len(split.part), dtype=bool)
-    for part in (Part.VALID, Part.TEST):
-        users = queue[np.isin(queue, data.user_num[rows := split.rows(part)])]
-        scored |= rows & np.isin(data.user_num, users[:most])
-        if len(users) > most:
-            notes.append(
-                f"the {part.name.lower()} figures are of {most:,} of its {len(users):,} users; "
-                "train.scored_users changes that"
-            )
-    return scored, notes
-
-
-def _same_model(config: Recipe, manifest: Mapping[str, Any]) -> bool:
-    """Whether the warm start's weights are all that the model has, and so need little training."""
-    ours, theirs = (
-        flatten(x.get("model", {})) for x in (config.model_dump(), manifest["settings"])
-    )
-    chosen = manifest.get("chosen", {})
-    alike = all(value in (theirs.get(key), chosen.get(key)) for key, value in ours.items())
-    return alike and config.name == manifest["recipe"] and "parts" in manifest
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """Starting from another run: vectors follow their names, and its training rows are not scored."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,36 @@ import torch
 from torch import Tensor
 
 from hyperrec.data import Dataset, Part, Split, Vocabulary
+from hyperrec.data.groups import distinct
 from hyperrec.data.times import as_numbers
 from hyperrec.errors import HyperrecError, listing
-from hyperrec.recipes import Model
+from hyperrec.mappings import flatten
+from hyperrec.recipes import Model, Recipe
 from hyperrec.run.run import Run
 from hyperrec.tasks import Bins, CompiledTask, Task
+
+_FEWEST_QUERIES = 200
+"""With fewer that a warm start has not trained on, validation would pick by luck."""
+
+
+def same_model(config: Recipe, manifest: Mapping[str, Any]) -> bool:
+    """Whether the warm start's weights are all that the model has, and so need little training."""
+    ours, theirs = (
+        flatten(x.get("model", {})) for x in (config.model_dump(), manifest["settings"])
+    )
+    chosen = manifest.get("chosen", {})
+    alike = all(value in (theirs.get(key), chosen.get(key)) for key, value in ours.items())
+    return alike and config.name == manifest["recipe"] and "parts" in manifest
+
+
+def worth_validating(split: Split, trained: np.ndarray) -> tuple[Split, list[str]]:
+    """If a warm start leaves too few validation rows, they are better trained on."""
+    valid = split.rows(Part.VALID)
+    users = len(distinct(split.data.user_num[valid & ~trained]))
+    if users >= min(_FEWEST_QUERIES, len(distinct(split.data.user_num[valid])) / 2):
+        return split, []
+    note = f"too few to validate on: {users:,} users have validation rows new to the warm start"
+    return replace(split, part=np.where(valid, Part.TRAIN, split.part).astype(np.int8)), [note]
 
 
 @torch.no_grad()

@@ -165,7 +165,7 @@ def test_items_with_the_same_attributes_get_distinct_vectors(recipe):
     frame, items = checkerboard(users=600, items=2000, each=6)
     run = quick_fit(hr.Dataset(frame, items), recipe, split="none")
     users = frame.groupby("item")["user"].agg(frozenset)
-    # With no vector of an item's own, a model cannot tell apart two items that have exactly the same users.
+    # With no vector of an item's own, two items with exactly the same users are alike.
     distinct = (users.drop_duplicates() if recipe in ("uprth", "spectral") else users).index
     assert len(distinct) > 1000
     assert not run.embeddings("item").loc[distinct].duplicated().any()

@@ -93,8 +93,8 @@ def test_a_convolution_learns_from_sampled_blocks(board, monkeypatch):
 
 
 def test_with_very_many_users_every_recipe_is_scored_on_one_sample(board, monkeypatch):
-    monkeypatch.setattr("hyperrec.run.training._SCORES_IN_ALL", 1000)
-    monkeypatch.setattr("hyperrec.run.training._FEWEST_SCORED", 1)
+    monkeypatch.setattr("hyperrec.data.scored._SCORES_IN_ALL", 1000)
+    monkeypatch.setattr("hyperrec.data.scored._FEWEST_SCORED", 1)
     runs = [quick_fit(board, recipe, seed=n) for n, recipe in enumerate(["popular", "lightgcn"])]
     users = [list(run.contents.histories(p).user) for run in runs for p in ("valid", "test")]
     assert users == [users[0]] * 4
