@@ -66,6 +66,7 @@ def test_a_training_killed_at_random_moments_resumes_to_the_same_result(
             while not done:
                 patience = chance.uniform(0.1, 0.7) * seconds if kills < KILLS else None
                 kills += not (done := attempt(training, folder, patience)[1])
+            seconds *= 0.7  # the first timing may have been slow, and then no kill would land
             files = [{p.name for p in its.rglob("*") if p.is_file()} for its in (folder, unbroken)]
             assert files[0] == files[1]
             for file in unbroken.glob("*.safetensors"):
