@@ -27,6 +27,7 @@ from hyperrec.recipes import Problem, Recipe
 from hyperrec.recipes.counting import popularity
 from hyperrec.run import record, store, warm
 from hyperrec.run.contents import collect
+from hyperrec.run.identity import identity_of, require_agreement
 from hyperrec.run.run import Run
 from hyperrec.run.survey import reading_notes
 from hyperrec.tasks import Task, compile_tasks
@@ -140,13 +141,11 @@ class Training:
         if self.team.size > 1 and not any(stage.divide for stage in stages):
             notes.append(f"{config.name} cannot share its work, so each process does all of it")
         start = model.state_dict() if source else {}
-        identity = record.identity(
-            config, self.seed, split, compiled, pretrained, self.plugins, start
-        )
+        identity = identity_of(config, self.seed, split, compiled, pretrained, self.plugins, start)
         checkpoint = None if folder is None else Checkpoint(folder / store.CHECKPOINT, identity)
         if checkpoint and not self.resume:
             checkpoint.path.unlink(missing_ok=True)
-        record.require_agreement(identity, self.team.from_leader(identity))
+        require_agreement(identity, self.team.from_leader(identity))
         done = store.read(folder) if folder and self._is_done(folder) else None
         if folder and done:
             require_same(done.manifest["identity"], identity, folder)
