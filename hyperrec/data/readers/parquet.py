@@ -21,7 +21,7 @@ def read(raw: bytes, source: str) -> Table:
 
 
 def _columns(raw: bytes, source: str) -> pa.Table:
-    file = pq.ParquetFile(pa.BufferReader(raw))
+    file = pq.ParquetFile(pa.BufferReader(raw), coerce_int96_timestamp_unit="us")
     facts, schema = file.metadata, file.schema_arrow
     limits.require_columns(facts.num_columns, source)
     limits.require_depth(max(map(_depth, schema.types), default=0), source)
