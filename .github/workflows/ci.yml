@@ -15,10 +15,11 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
+        python: ["3.11", "3.12", "3.13"]
         script: [.ci/run, .ci/check-install]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version: ${{ matrix.python }}
       - run: ${{ matrix.script }}
