@@ -19,11 +19,13 @@ from hyperrec.data.names import (
 from hyperrec.data.numbers import plain_numbers, require_numbers
 from hyperrec.data.options import DataOptions
 from hyperrec.data.table import Table
-from hyperrec.data.times import SERIAL, could_be_serial, parse_times, with_clock_in_date
+from hyperrec.data.times import parse_times, with_clock_in_date
 from hyperrec.data.vocabulary import as_text, holds_collections
 from hyperrec.errors import HyperrecError, listing
 
 _LARGEST_WEIGHT = float(np.finfo(np.float32).max)
+# With more gaps than this, the column dates only some events, as `shipped_at` does.
+_MOST_UNDATED = 0.25
 _LABELS = ("review", "scenario", "event", "basket", "session", "related", "hyperedge", "role")
 
 
@@ -36,18 +38,22 @@ def clean_interactions(table: Table, options: DataOptions, notes: list[str]) -> 
         raise HyperrecError(f"{table.source} has no interactions")
     empty = [name for name in INTERACTION_COLUMNS if name in frame and frame[name].isna().all()]
     frame = _typed(frame.drop(columns=empty), INTERACTION_COLUMNS, ["user", "item"], table, options)
-    for name in ("timestamp", "position", "scenario", "weight"):
+    if "timestamp" in frame and (undated := frame["timestamp"].isna()).any():
+        where = table.where("timestamp")
+        if undated.mean() > _MOST_UNDATED and undated.sum() > 1:
+            raise HyperrecError(
+                f"{where}: {undated.sum():,} of {len(frame):,} rows have no time; remove them, "
+                'name another column with --time, or pass --time "" to read no time'
+            )
+        notes.append(f"{where}: left out {undated.sum():,} rows with no time")
+        frame = frame[~undated].reset_index(drop=True)
+    for name in ("position", "scenario", "weight"):
         if name in frame and frame[name].isna().any():
             gaps = frame[frame[name].isna()]
             raise HyperrecError(
                 f"{table.where(name)}: {len(gaps):,} rows have no value, the first for user "
                 f"{gaps['user'].iloc[0]!r} and item {gaps['item'].iloc[0]!r}"
             )
-    if "timestamp" in frame and could_be_serial(frame["timestamp"]):
-        notes.append(
-            f"{table.where('timestamp')}: these numbers give only an order; if they are a "
-            f"spreadsheet's dates, pass --date-format {SERIAL}"
-        )
     if "split" in frame:
         given = as_text(frame["split"]).fillna("")
         parts = {name: PART_NAMES.get(name.strip().lower()) for name in given.unique()}

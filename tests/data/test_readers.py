@@ -65,12 +65,19 @@ def test_a_last_row_that_sums_nothing_is_no_row_of_totals(tmp_path):
     assert rows(hr.load(tmp_path / "a.csv"))[-1] == ("total", "7")
 
 
-def test_a_spreadsheets_dates_are_pointed_out_and_can_be_read(tmp_path):
+def test_a_spreadsheets_dates_can_be_read(tmp_path):
     (tmp_path / "a.csv").write_text("user,item,date\nann,tea,45300.5\n")
-    assert "--date-format serial" in hr.load(tmp_path / "a.csv").notes[0]
     assert rows(hr.load(tmp_path / "a.csv", date_format="serial"))[0][2] == pd.Timestamp(
         "2024-01-09 12:00"
     )
+
+
+@pytest.mark.parametrize("blank", ["", "NULL", " "])
+def test_a_row_with_no_time_is_left_out_and_counted(tmp_path, blank):
+    (tmp_path / "a.csv").write_text(f"user,item,Date\nann,tea,{blank}\nann,cup,2024-01-09\n")
+    data = hr.load(tmp_path / "a.csv")
+    assert rows(data) == [("ann", "cup", pd.Timestamp("2024-01-09"))]
+    assert data.notes == ["a.csv, column 'Date': left out 1 rows with no time"]
 
 
 def test_a_catalogue_with_prices_html_urls_and_related_ids(cli, tmp_path):
@@ -120,7 +127,7 @@ def test_long_integer_ids_stay_exact_beside_a_gap(tmp_path):
         ("a.csv", b"user,item,rating\n1,2,good\n", "'good' is not a number"),
         ("a.csv", b"user,item,weight\n1,2,-1\n", "0 or more"),
         ("a.csv", b"user,item,split\n1,2,holdout\n", "'holdout' is not train"),
-        ("a.csv", b"user,item,time\n1,2,2024-01-01\n1,3,\n", "1 rows have no value"),
+        ("a.csv", b"user,item,time\n1,2,2024-01-01\n1,3,\n1,4,\n", "2 of 3 rows have no"),
         ("a.csv.gz", b"user,item\n", "gzip"),
         ("a.parquet", b"user,item\n", "not valid Parquet"),
         ("a.jsonl", b'{"user": 1, "item": 2}\n{"user"', "line 2"),
