@@ -1,5 +1,6 @@
 """The map between the user's IDs and row numbers. `id` is always text; `num` is always a row."""
 
+import re
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -7,6 +8,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+
+WHOLE_NUMBER = r"(-?(?:0|[1-9]\d*))(?:\.0+)?"
+"""A whole number as an integer or a float is written. A padded one such as `007` is a code."""
 
 
 def as_text(values: pd.Series) -> pd.Series:
@@ -22,7 +26,7 @@ def as_text(values: pd.Series) -> pd.Series:
 def _plain(value: object) -> object:
     if isinstance(value, bytes):  # Parquet from some databases holds text, or a UUID, as bytes
         return value.decode() if value.isascii() and value.decode().isprintable() else value.hex()
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    return int(value) if isinstance(value, float | np.floating) and value.is_integer() else value
 
 
 def in_one_piece(values: pd.Series | pd.Index) -> pa.Array:
@@ -81,9 +85,19 @@ class Vocabulary:
     def look_up(self, ids: object) -> tuple[np.ndarray, list[str]]:
         """For one ID or a few, as a caller passes them: the known ones' rows, and the others."""
         many = ids if isinstance(ids, Iterable) and not isinstance(ids, str | bytes) else [ids]
-        names = [str(_plain(name)) for name in many]
+        names = [self.spelling(name) for name in many]
         rows = [self._rows[name] for name in names if name in self._rows]
         return np.array(rows, np.int64), [*dict.fromkeys(n for n in names if n not in self._rows)]
+
+    def spelling(self, name: object) -> str:
+        """An ID as text, and as it is written here if that differs only by a final `.0`."""
+        text = str(_plain(name))
+        if text in self._rows or not (number := re.fullmatch(WHOLE_NUMBER, text)):
+            return text
+        return next((t for t in (number[1], f"{number[1]}.0") if t in self._rows), text)
+
+    def __contains__(self, name: object) -> bool:
+        return self.spelling(name) in self._rows
 
     @cached_property
     def _rows(self) -> dict[str, int]:

@@ -13,6 +13,7 @@ _DELIMITED = ("csv", "tsv", "dat")
 _JSON_LINES = ("jsonl", "ndjson", "json")
 _RECBOLE = ("inter", "item", "user")
 FORMATS = (*_DELIMITED, "parquet", *_JSON_LINES, *_RECBOLE, "txt")
+TYPED_FORMATS = ("parquet", *_JSON_LINES)
 
 
 def stem_and_format(path: Path) -> tuple[str, str]:
