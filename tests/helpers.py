@@ -97,6 +97,16 @@ def hyperedges(data, name=None, task=None, split="none"):
 
 
 @contextmanager
+def precision(name):
+    """As on a processor that computes in `float32`, or in `bfloat16`, which others emulate."""
+    features = dict(torch.cpu.get_capabilities())
+    features |= dict.fromkeys(["avx512_bf16", "amx_bf16"], name == "bfloat16")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(torch.cpu, "get_capabilities", lambda: features)
+        yield
+
+
+@contextmanager
 def interrupted(when):
     """The block's training must stop, as at Ctrl-C, after the checkpoint of which `when` holds.
 

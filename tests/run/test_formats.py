@@ -1,16 +1,32 @@
 """Runs that released versions saved, on generated data. Never write them again: add new ones."""
 
 import json
-from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import checkerboard
+from helpers import checkerboard, precision
+from old_runs import QUESTIONS, SAVED, ask, shop
 
 import hyperrec as hr
 from hyperrec.mappings import flatten
 
-RECOMMENDED = sorted((Path(__file__).parent / "saved").glob("*.csv"))
+RECOMMENDED = sorted(SAVED.glob("*.csv"))
+ASKED = [(name, question) for name, questions in QUESTIONS.items() for question in questions]
+
+
+@pytest.fixture
+def as_recorded(monkeypatch):
+    """The runs name their language models by relative folders, and answered in float32."""
+    monkeypatch.chdir(SAVED)
+    with precision("float32"):
+        yield
+
+
+def assert_answers(run, name, question):
+    expected = json.loads((SAVED / f"{name}.json").read_text())[question]
+    found = ask(run, question)
+    for key, value in expected.items():  # later versions may say more
+        assert found[key] == pytest.approx(value, abs=2e-3), key
 
 
 @pytest.mark.parametrize("answer", RECOMMENDED, ids=lambda path: path.stem)
@@ -26,10 +42,31 @@ def test_an_old_run_opens_whole(answer):
 
 
 def test_an_old_snapshot_still_reads_histories_and_places_items():
-    folder = Path(__file__).parent / "saved" / "format-3-snapshots"
+    folder = SAVED / "format-3-snapshots"
     run, expected = hr.load_run(folder), json.loads(folder.with_suffix(".json").read_text())
     assert list(run.embed(["i1", "i5"])) == pytest.approx(expected["history"], abs=1e-3)
     rows, items = checkerboard(users=12, items=20, each=5)
     items.loc[len(items)] = "new", "g1"
     vectors = hr.update(run, hr.Dataset(rows, items), verbose=False).embeddings()
     assert list(vectors.loc["new"]) == pytest.approx(expected["new item"], abs=1e-3)
+
+
+@pytest.mark.parametrize(("name", "question"), ASKED)
+def test_an_old_run_answers_as_it_did(name, question, as_recorded):
+    assert_answers(hr.load_run(name), name, question)
+
+
+@pytest.mark.parametrize("name", QUESTIONS)
+def test_an_old_run_that_is_saved_again_answers_as_it_did(name, as_recorded, tmp_path):
+    hr.load_run(name).save(tmp_path / "run")
+    for question in ("recommend", "evaluate", "history"):
+        assert_answers(hr.load_run(tmp_path / "run"), name, question)
+
+
+@pytest.mark.parametrize("name", QUESTIONS)
+def test_an_old_run_is_reported_and_exported(name, cli, tmp_path):
+    for command, *options in (["evaluate"], ["report"], ["export", "--out", "vectors"]):
+        status, _, error = cli(command, SAVED / name, *options)
+        assert status == 0, error
+    exported = pd.read_parquet(tmp_path / "vectors" / "item.parquet")
+    assert set(shop().items["item"]) <= set(exported["id"])
