@@ -1,12 +1,15 @@
 """Recommendations and results as files for other programs."""
 
+import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from hyperrec.errors import HyperrecError
 from hyperrec.files import atomic
@@ -15,10 +18,16 @@ from hyperrec.run.store import is_part_of_a_run
 # What a spreadsheet would run. A plain `-a9x` or `@ann` is harmless, and stays as it is.
 _FORMULA = r"(?s)^(?:=|[+\-@].*[(|!])"
 _ROWS_AT_ONCE = 2**20
+_LONGEST_HEADER = 2**16
+# The columns that an option adds to a command's table: --mark-fallback and --shuffle.
+_OPTIONAL = re.compile(r"fallback|shuffled_\w+")
 
 
-def write_table(frame: pd.DataFrame, path: Path | None) -> int:
+def write_table(frame: pd.DataFrame, path: Path | None, overwrite: bool = False) -> int:
     """Write Parquet if the name says so, else CSV, by default to stdout.
+
+    An existing file is replaced only if it is empty or has the frame's own columns, as the
+    earlier output of the same command does, or with `overwrite`.
 
     Returns how many CSV cells got an apostrophe, so that no spreadsheet runs them.
     """
@@ -30,12 +39,34 @@ def write_table(frame: pd.DataFrame, path: Path | None) -> int:
         raise HyperrecError(f"{path} is part of a saved run; choose another name")
     if path.suffix.lower() in (".gz", ".zip", ".tsv", ".json", ".jsonl", ".xlsx"):
         raise HyperrecError(f"cannot write {path.name}; name a .csv or a .parquet file")
+    parquet = path.suffix.lower() == ".parquet"
+    occupied = path.is_file() and path.stat().st_size and not overwrite
+    if occupied and _required(_columns_of(path, parquet)) != _required(frame.columns):
+        raise HyperrecError(
+            f"{path} exists and is not an earlier table of {','.join(frame.columns)}; "
+            "choose another name, or delete it"
+        )
     with atomic(path) as partial:
-        if path.suffix.lower() == ".parquet":
+        if parquet:
             frame.to_parquet(partial, index=False)
             return 0
         with partial.open("wb") as file:
             return _write_csv(frame, file)
+
+
+def _columns_of(path: Path, parquet: bool) -> list[str]:
+    if parquet:
+        try:
+            return pq.read_schema(path).names
+        except (pa.ArrowException, OSError):
+            return []
+    with path.open("rb") as file:
+        header = file.readline(_LONGEST_HEADER)
+    return header.decode(errors="replace").removesuffix("\n").split(",")
+
+
+def _required(columns: Iterable[str]) -> list[str]:
+    return [name for name in columns if not _OPTIONAL.fullmatch(name)]
 
 
 def _write_csv(frame: pd.DataFrame, file: BinaryIO) -> int:
