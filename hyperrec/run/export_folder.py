@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,12 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from hyperrec import __version__
 from hyperrec.data import Vocabulary
 from hyperrec.errors import HyperrecError, listing
-from hyperrec.files import atomic, settle, sole_writer, staged
+from hyperrec.files import checksum, seal, settle, sole_writer, staged
 from hyperrec.run.formats import FORMATS
 
 MANIFEST = "manifest.json"
@@ -37,7 +37,7 @@ def write_export(
     facts: dict[str, Any],
     turn: np.ndarray | None,
 ) -> list[Path]:
-    """Returns the file of each set's vectors. Only the files of an earlier export are replaced."""
+    """Returns the file of each set's vectors. Only what an earlier export wrote is replaced."""
     if format not in FORMATS:
         raise HyperrecError(f"an export's format is one of {listing(FORMATS)}, not {format!r}")
     form = FORMATS[format]
@@ -66,23 +66,24 @@ def write_export(
     with sole_writer(folder):
         settle(folder, MANIFEST)
         earlier = read_manifest(folder)
-        replaced = {MANIFEST, *earlier["files"]} if earlier else set()
-        for name in sorted({MANIFEST, *ours} - replaced):
-            if (path := folder / name).exists() and not _holds_vectors(path):
+        written = _written(folder, earlier) if earlier else {}
+        for name in sorted(ours - written.keys()) if earlier else [MANIFEST, *sorted(ours)]:
+            if os.path.lexists(path := folder / name):
                 raise HyperrecError(
-                    f"{path} exists and is not an earlier export; choose another folder"
+                    f"{path} exists and is not an earlier export as it was written; "
+                    "choose another folder, or delete the file"
                 )
         # Other formats of the same vectors stay. Those of other vectors would be taken for these.
-        same = earlier and earlier["space"] == manifest["space"]
-        manifest["files"] = sorted(ours | (replaced - {MANIFEST} if same else set()))
-        with staged(folder, MANIFEST, outdated=replaced - set(manifest["files"])) as staging:
+        kept = written if earlier and earlier["space"] == manifest["space"] else {}
+        manifest["files"] = sorted({*ours, *kept})
+        with staged(folder, MANIFEST, outdated=written.keys() - manifest["files"]) as staging:
             for name, (ids, vectors, _) in sets.items():
                 form.write(ids, vectors, *(staging / file for file in files[name]))
             form.write_seen(seen, staging / form.seen)
             if turn is not None:
                 np.save(staging / _ROTATION, turn)
-            with atomic(staging / MANIFEST) as path:
-                path.write_text(json.dumps(manifest, indent=1))
+            manifest["checksums"] = kept | {name: checksum(staging / name) for name in sorted(ours)}
+            seal(staging / MANIFEST, json.dumps(manifest, indent=1))
     return [folder / its[0] for its in files.values()]
 
 
@@ -97,9 +98,11 @@ def read_manifest(folder: Path) -> dict[str, Any] | None:
 
 
 def read_items(folder: Path) -> Embeddings:
-    format = (read_manifest(folder) or {"format": "parquet"})["format"]
+    manifest = read_manifest(folder) or {"format": "parquet"}
+    format = manifest["format"]
     paths = [folder / f"item{ending}" for ending in FORMATS[format].endings]
     try:
+        _require_intact(manifest, *paths)
         ids, vectors = FORMATS[format].read(*paths)
     except (OSError, ValueError, KeyError, pa.ArrowException) as error:
         raise HyperrecError(f"{folder} is neither a run nor a whole export: {error}") from None
@@ -108,7 +111,10 @@ def read_items(folder: Path) -> Embeddings:
 
 def read_rotation(folder: Path) -> np.ndarray | None:
     manifest = read_manifest(folder)
-    return np.load(folder / _ROTATION) if manifest and manifest["aligned"] else None
+    if not (manifest and manifest["aligned"]):
+        return None
+    _require_intact(manifest, folder / _ROTATION)
+    return np.load(folder / _ROTATION)
 
 
 def rotation(
@@ -146,9 +152,18 @@ def _census(name: str, embeddings: Embeddings) -> dict[str, int]:
     }
 
 
-def _holds_vectors(path: Path) -> bool:
-    """A file of `id` and `vector` alone is an export, with a manifest or without."""
-    try:
-        return pq.read_schema(path).names == ["id", "vector"]
-    except (pa.ArrowException, OSError):
-        return False
+def _written(folder: Path, manifest: dict[str, Any]) -> dict[str, str]:
+    """The checksum of each file that is still as the export of this manifest wrote it."""
+    found = {n: checksum(folder / n) for n in manifest["files"] if (folder / n).is_file()}
+    return {name: its for name, its in found.items() if _agrees(manifest, name, its)}
+
+
+def _require_intact(manifest: dict[str, Any], *paths: Path) -> None:
+    for path in paths:
+        if not _agrees(manifest, path.name, checksum(path)):
+            raise HyperrecError(f"{path} is damaged: its checksum is not the one in {MANIFEST}")
+
+
+def _agrees(manifest: dict[str, Any], name: str, found: str) -> bool:
+    """A manifest without checksums vouches for a file by its name alone."""
+    return manifest.get("checksums", {}).get(name, found) == found

@@ -1,10 +1,15 @@
-"""A run's folder. `run.json` is written last, so a folder that has it is whole."""
+"""A run's folder. `run.json` is written last, with a checksum of each file and of itself.
+
+A reader takes no lock and writes nothing. A save removes `run.json` before it moves any file, so
+what was read belongs to one run if the same `run.json` is still in its place afterwards.
+"""
 
 import json
+import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -12,11 +17,30 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from hyperrec.errors import HyperrecError
-from hyperrec.files import atomic, is_staged, save_arrays, settle, sole_writer, staged
+from hyperrec.files import (
+    checksum,
+    checksum_of,
+    save_arrays,
+    seal,
+    settle,
+    sole_writer,
+    staged,
+    staging_folder,
+)
 from hyperrec.run.contents import ARRAYS, FILES, FORMAT, MANIFEST, TABLES, Contents
+from hyperrec.run.damage import signs_of_damage
 
 CHECKPOINT = "hyperrec-checkpoint.safetensors"
 BEFORE_REFIT = ".before-the-refit"
+_CHECKSUMS = "checksums"
+_FIRST_FORMAT_WITH_CHECKSUMS = 4
+
+
+class _ManifestFile(NamedTuple):
+    path: Path
+    stamp: tuple[int, int]
+    """Its inode and time, which tell two saves of one run apart."""
+    text: bytes
 
 
 @contextmanager
@@ -42,7 +66,8 @@ def _require_free(folder: Path, may_hold_a_run: bool) -> None:
 
 def _has_manifest(folder: Path) -> bool:
     """Other programs write a `run.json` too."""
-    return (folder / MANIFEST).is_file() and b'"hyperrec"' in (folder / MANIFEST).read_bytes()
+    found = _current(folder)
+    return found is not None and b'"hyperrec"' in found.text
 
 
 def is_finished(folder: Path) -> bool:
@@ -61,44 +86,98 @@ def write(contents: Contents, folder: Path) -> None:
             save_arrays(arrays, staging / f"{name}.safetensors")
         for name, table in contents.tables.items():
             table.to_parquet(staging / f"{name}.parquet", index=False)
-        with atomic(staging / MANIFEST) as path:
-            path.write_text(json.dumps(contents.manifest, indent=1), encoding="utf-8")
+        sums = {path.name: checksum(path) for path in sorted(staging.iterdir())}
+        manifest = json.loads(json.dumps(contents.manifest))  # as a reader will see it
+        sums[MANIFEST] = _manifest_checksum(manifest)
+        seal(staging / MANIFEST, json.dumps(manifest | {_CHECKSUMS: sums}, indent=1))
 
 
 def read(folder: Path) -> Contents:
-    manifest = read_manifest(folder)
-
-    def opened(read: Callable[[Path], Any], name: str) -> Any:
-        with _undamaged(folder / name):
-            return read(folder / name)
-
-    arrays = {name: opened(load_file, f"{name}.safetensors") for name in ARRAYS}
-    tables = {name: opened(pd.read_parquet, f"{name}.parquet") for name in TABLES}
-    return Contents(manifest, arrays, tables)
+    """The run in a folder. While another replaces it, this gives one of the two, whole."""
+    while True:
+        found = _require_run(folder)
+        try:
+            contents = _read(folder, found)
+        except HyperrecError:
+            if _current(folder) == found:
+                raise
+        else:
+            if _current(folder) == found:
+                return contents
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
-    if is_staged(folder, MANIFEST):
-        with claim(folder, may_hold_a_run=True):  # which finishes a save that was cut short
-            pass
-    if not (folder / MANIFEST).is_file():
-        if (folder / CHECKPOINT).exists() or (folder / BEFORE_REFIT).exists():
-            raise HyperrecError(
-                f"{folder} is unfinished; finish it with `hyperrec train ... --resume`"
-            )
-        raise HyperrecError(f"{folder} is not a run: it has no {MANIFEST}")
+    return _parse(folder, _require_run(folder))[0]
+
+
+def _read(folder: Path, found: _ManifestFile) -> Contents:
+    manifest, sums = _parse(folder, found)
+
+    def checked(read: Callable[[Path], Any], path: Path) -> Any:
+        if sums is not None and checksum(path) != sums[path.name]:
+            raise ValueError(f"its checksum is not the one in {MANIFEST}")
+        return read(path)
+
+    def opened(read: Callable[[Path], Any], name: str) -> Any:
+        with _undamaged(folder / name):
+            if found.path.parent != folder:
+                with suppress(OSError, SafetensorError):  # it may have moved into place already
+                    return checked(read, found.path.with_name(name))
+            return checked(read, folder / name)
+
+    arrays = {name: opened(load_file, f"{name}.safetensors") for name in ARRAYS}
+    tables = {name: opened(pd.read_parquet, f"{name}.parquet") for name in TABLES}
+    contents = Contents(manifest, arrays, tables)
+    if sums is None:
+        with _undamaged(folder):
+            for sign in signs_of_damage(contents):
+                raise ValueError(sign)
+    return contents
+
+
+def _current(folder: Path) -> _ManifestFile | None:
+    """The newest `run.json`. It is a staged one during a save, or after one that was cut short."""
+    places = staging_folder(folder, MANIFEST) / MANIFEST, folder / MANIFEST
+    for path in places * 3:  # a save may pass between two looks
+        absent = FileNotFoundError, NotADirectoryError, IsADirectoryError
+        with suppress(*absent), path.open("rb") as file:
+            status = os.fstat(file.fileno())
+            return _ManifestFile(path, (status.st_ino, status.st_mtime_ns), file.read())
+    return None
+
+
+def _require_run(folder: Path) -> _ManifestFile:
+    if found := _current(folder):
+        return found
+    if (folder / CHECKPOINT).exists() or (folder / BEFORE_REFIT).exists():
+        raise HyperrecError(f"{folder} is unfinished; finish it with `hyperrec train ... --resume`")
+    raise HyperrecError(f"{folder} is not a run: it has no {MANIFEST}")
+
+
+def _parse(folder: Path, found: _ManifestFile) -> tuple[dict[str, Any], dict[str, str] | None]:
+    """The manifest, and apart from it the checksums by file name, if the run has them."""
     with _undamaged(folder / MANIFEST):
-        manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
+        manifest = json.loads(found.text)
         if (version := manifest["format"]) in range(1, FORMAT + 1):  # each only adds to the last
-            return manifest
+            if version < _FIRST_FORMAT_WITH_CHECKSUMS and _CHECKSUMS not in manifest:
+                return manifest, None
+            sums = manifest.pop(_CHECKSUMS)
+            if sums[MANIFEST] != _manifest_checksum(manifest):
+                raise ValueError("it has changed since it was saved")
+            return manifest, sums
     raise HyperrecError(
         f"{folder} has format {version}, and this hyperrec reads up to {FORMAT}; upgrade it"
     )
 
 
+def _manifest_checksum(manifest: dict[str, Any]) -> str:
+    """Of the values and their order, so that other line ends or indentation do no harm."""
+    return checksum_of([json.dumps(manifest).encode()])
+
+
 @contextmanager
-def _undamaged(file: Path) -> Iterator[None]:
+def _undamaged(path: Path) -> Iterator[None]:
     try:
         yield
     except (ValueError, KeyError, TypeError, OSError, SafetensorError, pa.ArrowException) as error:
-        raise HyperrecError(f"the run's file {file} is damaged: {error}") from None
+        raise HyperrecError(f"{path} is damaged: {error}") from None

@@ -5,11 +5,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError, safe_open
+import torch
 from torch import Tensor
 
 from hyperrec.errors import Changed, HyperrecError
-from hyperrec.files import atomic, save_arrays
+from hyperrec.files import load_checked, save_checked
 
 
 @dataclass
@@ -38,25 +38,24 @@ class Checkpoint:
             for name, tensor in members.items()
         }
         state = {"position": json.dumps(asdict(position)), "identity": json.dumps(self.identity)}
-        with atomic(self.path) as partial:
-            save_arrays(arrays, partial, state)
+        save_checked(arrays, self.path, state)
 
     def load(self) -> tuple[Position, dict[str, dict[str, Tensor]]] | None:
         if not self.path.exists():
             return None
-        groups: dict[str, dict[str, Tensor]] = {}
         try:
-            with safe_open(self.path, "pt") as file:
-                state = file.metadata()
-                require_same(json.loads(state["identity"]), self.identity, self.path.parent)
-                for key in file.keys():  # noqa: SIM118  (not a dict)
-                    group, name = key.split("/", 1)
-                    groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
-        except SafetensorError as error:
+            arrays, state = load_checked(self.path)
+            identity, position = json.loads(state["identity"]), json.loads(state["position"])
+        except (ValueError, KeyError) as error:
             raise HyperrecError(
-                f"{self.path} is damaged ({error}); start again with --overwrite"
+                f"{self.path} is damaged ({error}); delete it to start again"
             ) from None
-        return Position(**json.loads(state["position"])), groups
+        require_same(identity, self.identity, self.path.parent)
+        groups: dict[str, dict[str, Tensor]] = {}
+        for key in list(arrays):
+            group, name = key.split("/", 1)
+            groups.setdefault(group, {})[name] = torch.tensor(arrays.pop(key))
+        return Position(**position), groups
 
 
 def require_same(before: dict[str, str], now: dict[str, str], run: Path) -> None:
