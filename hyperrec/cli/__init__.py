@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 from importlib import import_module
 
@@ -9,6 +10,10 @@ import typer
 
 from hyperrec.cli.options import app
 from hyperrec.errors import HyperrecError
+
+_OUT_OF_MEMORY = re.compile(
+    r"(?i)out of memory|not enough memory|can(no|')t allocate memory|bad_alloc|alloc(ation)?_failed"
+)
 
 for commands in ("training", "serving", "experiments"):  # in the order of --help
     import_module(f"hyperrec.cli.{commands}")
@@ -28,7 +33,7 @@ def main() -> None:
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
     except (MemoryError, RuntimeError) as error:  # torch has no exception of its own on the CPU
-        if isinstance(error, RuntimeError) and "memory" not in str(error):
+        if isinstance(error, RuntimeError) and not _OUT_OF_MEMORY.search(str(error)):
             raise
         _fail("out of memory; lower model.dim or train.batch_size, or use fewer tasks", 1)
 

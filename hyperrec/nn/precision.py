@@ -1,13 +1,19 @@
 """Mixed precision, where the hardware makes it faster."""
 
+import sys
+
 import torch
 
 
 def has_bfloat16(device: torch.device) -> bool:
+    """Whether the device multiplies matrices in bfloat16 without emulating it."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        with torch.cuda.device(device):
+            return torch.cuda.is_bf16_supported(including_emulation=False)
     features = torch.cpu.get_capabilities() if device.type == "cpu" else {}
-    return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+    # Only on Linux does torch come with Arm's Compute Library, which has the kernels.
+    on_arm = sys.platform == "linux" and features.get("bf16")
+    return bool(features.get("avx512_bf16") or features.get("amx_bf16") or on_arm)
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:

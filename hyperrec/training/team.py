@@ -88,18 +88,17 @@ def _kind(parameter: Tensor) -> int:
 
 
 @contextmanager
-def joined(device: torch.device) -> Iterator[tuple[Team, torch.device]]:
-    """This process's place in the team, and its own device. A caller's process group is used."""
+def joined(device: torch.device) -> Iterator[Team]:
+    """This process's place in the team, given its own device. A caller's process group is used."""
     if device.type == "cuda":
-        local = int(os.environ.get("LOCAL_RANK", 0)) if device.index is None else device.index
-        torch.cuda.set_device(device := torch.device("cuda", local))
+        torch.cuda.set_device(device)
     ours = not dist.is_initialized()
     if ours:
         if "WORLD_SIZE" not in os.environ:
             raise HyperrecError("distributed training must be started by `torchrun`")
         dist.init_process_group(dist.get_default_backend_for_device(device))
     try:
-        yield Team(dist.get_rank(), dist.get_world_size()), device
+        yield Team(dist.get_rank(), dist.get_world_size())
     finally:
         if ours:
             dist.destroy_process_group()
