@@ -57,7 +57,7 @@ def fit(
         overwrite: replace a run that `out` already holds.
         verbose: report progress on stderr.
     """
-    config, where = make_recipe(recipe, settings), usable_device(device)
+    config, where = make_recipe(recipe, settings), usable_device(device, distributed)
     if resume and out is None:
         raise HyperrecError("resume needs `out`, the folder of the run")
     source = warm_start if isinstance(warm_start, Run | None) else load_run(warm_start)
@@ -69,7 +69,7 @@ def fit(
         raise HyperrecError(f"the recipe {config.name} takes no plug-ins, so it cannot use {names}")
 
     with ExitStack() as stack:
-        team, where = stack.enter_context(joined(where)) if distributed else (Team(), where)
+        team = stack.enter_context(joined(where)) if distributed else Team()
         folder = Path(out) if out is not None and team.leads else None
         if folder is not None:
             stack.enter_context(store.claim(folder, may_hold_a_run=resume or overwrite))
