@@ -8,7 +8,17 @@ from tempfile import TemporaryDirectory
 import torch
 
 _HOME = TemporaryDirectory()
-CAUSAL = ("gpt2", "llama")
+_FEW_HEADS = {"num_key_value_heads": 2, "head_dim": 16}
+PECULIAR = {
+    "qwen3_moe": _FEW_HEADS
+    | {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16},
+    "granite": {"embedding_multiplier": 12.0, "logits_scaling": 8.0},
+    "gemma2": _FEW_HEADS | {"final_logit_softcapping": 2.0},
+    "cohere": {"logit_scale": 0.0625},
+    "phi": {},
+}
+"""Causal models that route tokens, scale their embeddings or logits, or have an output bias."""
+CAUSAL = ("gpt2", "llama", *PECULIAR)
 
 
 @cache
@@ -31,6 +41,7 @@ def language_model(kind="bert"):
             "num_key_value_heads": 2,
             "head_dim": 16,
         }
+    sizes |= PECULIAR.get(kind, {})
     sizes |= dict.fromkeys(["bos_token_id", "eos_token_id"], tokens.index("[END]"))
     config = transformers.AutoConfig.for_model(kind, intermediate_size=32, **sizes)
     folder = Path(_HOME.name) / kind

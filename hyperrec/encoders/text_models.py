@@ -12,7 +12,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from hyperrec.errors import HyperrecError, extra
+from hyperrec.encoders.revisions import name_and_revision, resolve_revision
+from hyperrec.errors import HyperrecError
 from hyperrec.files import atomic, cache_folder
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -20,18 +21,22 @@ _ADVICE = "To train without it, set model.text=none"
 
 
 @contextmanager
-def loading(model: str, advice: str = _ADVICE) -> Iterator[None]:
-    """Around the imports and calls that open a text model."""
-    with extra("text", f". {advice}"):
-        try:
-            yield
-        except ImportError:
-            raise
-        except Exception as error:  # the hub's client, the tokenizers and torch each have their own
-            cause = " ".join(str(error).split())[:200]
-            raise HyperrecError(
-                f"cannot load the text model {model!r} ({cause}). {advice}"
-            ) from None
+def loading(model: str, advice: str = _ADVICE) -> Iterator[tuple[str, str]]:
+    """Around the calls that open a text model. Yields the name and the revision to give them."""
+    name, revision = name_and_revision(model)
+    try:
+        yield name, resolve_revision(name, revision)
+    except HyperrecError:
+        raise
+    except Exception as error:  # the hub's client, the tokenizers and torch each have their own
+        cause = " ".join(str(error).split())[:200]
+        raise HyperrecError(f"cannot load the text model {model!r} ({cause}). {advice}") from None
+
+
+def pinned(model: str) -> str:
+    """A model's name or folder as `NAME@REVISION`, with the current revision if it gives none."""
+    with loading(model) as (name, revision):
+        return f"{name}@{revision}"
 
 
 def attention_kind(device: torch.device) -> str | None:
@@ -40,10 +45,8 @@ def attention_kind(device: torch.device) -> str | None:
 
 
 def cache_path(kind: str, model: str, inputs: list[Any]) -> Path:
-    """The file for what `model` makes of `inputs`. A model in a folder counts as it is now."""
-    files = [file for file in sorted(Path(model).rglob("*")) if file.is_file()]
-    versions = [(str(file.resolve()), file.stat().st_mtime_ns) for file in files]
-    key = hashlib.sha256(json.dumps([model, versions, *inputs]).encode()).hexdigest()
+    """The file for what `model`, which is `pinned`, makes of `inputs`."""
+    key = hashlib.sha256(json.dumps([model, *inputs]).encode()).hexdigest()
     return cache_folder(kind) / f"{key[:32]}.safetensors"
 
 

@@ -12,7 +12,14 @@ from torch.nn.utils import parameters_to_vector
 from hyperrec.console import Reporter
 from hyperrec.data.ranges import ranges
 from hyperrec.encoders.features import LENGTH, whitening
-from hyperrec.encoders.text_models import DEFAULT_MODEL, attention_kind, cache_path, cached, loading
+from hyperrec.encoders.text_models import (
+    DEFAULT_MODEL,
+    attention_kind,
+    cache_path,
+    cached,
+    loading,
+    pinned,
+)
 from hyperrec.nn.precision import mixed_precision
 
 _TOKENS_AT_ONCE = 4096
@@ -47,8 +54,8 @@ class TokenStates:
         standard: tuple[Tensor, Tensor] | None = None,
     ) -> None:
         self.device, self._reporter = torch.device(device), reporter or Reporter(verbose=False)
-        with loading(model):
-            self._model = _LanguageModel(model, self.device)
+        with loading(model := pinned(model)) as (name, revision):
+            self._model = _LanguageModel(name, revision, self.device)
             ids = self._model.tokenize(texts, tokens)
         self.layer, self.width = self._model.layer, self._model.width
         self.lengths = torch.tensor([len(row) for row in ids], device=self.device)
@@ -176,10 +183,10 @@ class TokenStates:
 
 def special_tokens(model: str) -> tuple[str, list[str]]:
     """A BERT-style model's mask, and all the texts that its tokenizer takes for marks."""
-    with loading(model):
+    with loading(model) as (name, revision):
         from transformers import AutoTokenizer
 
-        tokenizer: Any = AutoTokenizer.from_pretrained(model)
+        tokenizer: Any = AutoTokenizer.from_pretrained(name, revision=revision)
         if tokenizer.mask_token is None:
             raise ValueError("U-BERT needs a model with a mask token, as BERT has")
     return tokenizer.mask_token, tokenizer.all_special_tokens
@@ -188,12 +195,12 @@ def special_tokens(model: str) -> tuple[str, list[str]]:
 class _LanguageModel:
     """A Hugging Face model, cut below its last layer. It never uses dropout."""
 
-    def __init__(self, name: str, device: torch.device) -> None:
+    def __init__(self, name: str, revision: str, device: torch.device) -> None:
         from transformers import AutoModel, AutoTokenizer
 
-        self.tokenizer: Any = AutoTokenizer.from_pretrained(name)
+        self.tokenizer: Any = AutoTokenizer.from_pretrained(name, revision=revision)
         self.model: Any = AutoModel.from_pretrained(
-            name, dtype=torch.float32, attn_implementation=attention_kind(device)
+            name, revision=revision, dtype=torch.float32, attn_implementation=attention_kind(device)
         ).to(device)
         config = self.model.config
         self.width, config.use_cache = int(config.hidden_size), False

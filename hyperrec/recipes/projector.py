@@ -1,6 +1,7 @@
 """SAID's first stage: for each text, a vector from which a frozen language model writes it."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -42,7 +43,7 @@ class Projector(nn.Module):
         self.vocabulary = self.ids[known].unique()
         if len(self.vocabulary) < _FEWEST_RIVALS:
             self.vocabulary = torch.arange(len(embeddings), device=embeddings.device)
-        self.head = writer.head(self.vocabulary)
+        self._logits = partial(writer.logits, head=writer.head(self.vocabulary))
 
     def stages(self, epochs: int, lr: float) -> list[Stage]:
         shared = Stage(
@@ -91,6 +92,6 @@ class Projector(nn.Module):
 
     def _loss(self, vectors: Tensor, texts: Tensor) -> dict[str, Tensor]:
         ids = self.ids[texts]
-        logits = F.linear(self.writer.states(vectors * self.unit, ids), *self.head)
+        logits = self._logits(vectors * self.unit, ids)
         targets = torch.searchsorted(self.vocabulary, ids[ids != PADDING])
-        return {"text": F.cross_entropy(logits.float(), targets)}
+        return {"text": F.cross_entropy(logits, targets)}

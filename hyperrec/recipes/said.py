@@ -1,5 +1,6 @@
 """SAID's item vectors: which texts they stand for, and keeping them in the cache."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from torch import Tensor, nn
 from hyperrec.console import Reporter
 from hyperrec.data import Dataset
 from hyperrec.encoders.features import centred
-from hyperrec.encoders.text_models import cache_path, cached
+from hyperrec.encoders.text_models import cache_path, cached, pinned
 from hyperrec.encoders.writer import Writer
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.recipes.projector import Projector
@@ -28,6 +29,8 @@ from hyperrec.training.devices import seeded
 NO_TEXT = -1
 _TOKENS_IN_ALL = 1_000_000
 """A larger catalogue gets fewer epochs."""
+_WORD = re.compile(r"[^\W\d_]{3}|(?=[\u0900-\u0eff\u3040-\ud7ff\U00020000-\U0003ffff])[^\W\d_]")
+"""Three letters, or one of the Asian scripts in which a letter is a syllable or a word."""
 
 
 class SaidSettings(Settings):
@@ -82,7 +85,7 @@ def attributes(data: Dataset, settings: SaidSettings) -> list[str]:
     if (names := settings.columns) is None:
         worded = (name for name, kind in kinds.items() if kind in ("text", "category", "list"))
         # Codes such as `12` or `g3` mean nothing to a language model.
-        return [n for n in worded if _cells(data, n).str.contains(r"\pL{3}|\p{Han}").any()]
+        return [n for n in worded if any(map(_WORD.search, _cells(data, n).unique()))]
     names = listed(names, kinds)
     if unknown := [name for name in names if name not in kinds]:
         raise HyperrecError(
@@ -112,6 +115,7 @@ def learn_semantics(
     epochs = int(np.clip(_TOKENS_IN_ALL // size, 3, 30))
     epochs = epochs if settings.epochs is None else settings.epochs
     epochs = 0 if settings.vectors == "random" else min(epochs, most_epochs or epochs)
+    model = pinned(model)
     path = cache_path("said", model, [tokens, epochs, settings.lr, settings.vectors, texts])
 
     def learn(checkpoint: Checkpoint | None) -> dict[str, Tensor]:

@@ -31,7 +31,7 @@ def test_vectors_are_the_models_own_and_are_cached(model, monkeypatch):
     assert not found[1].any()
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
     assert torch.equal(embed_sentences(TEXTS), found)
-    with pytest.raises(hr.HyperrecError, match=r"install '.\[text\].*model.text=none"):
+    with pytest.raises(hr.HyperrecError, match=r"sentence_transformers.*model.text=none"):
         embed_sentences([*TEXTS, "a new one"])
 
 

@@ -25,6 +25,7 @@ from hyperrec.encoders import (
     TokenStates,
     embed_sentences,
 )
+from hyperrec.encoders.text_models import pinned
 from hyperrec.errors import HyperrecError
 from hyperrec.nn import Transformer
 from hyperrec.recipes.backbone import Backbone, find_backbone
@@ -37,13 +38,19 @@ def text_columns(data: Dataset) -> list[str]:
     return [c.name for c in data.columns if (c.node, c.kind) == ("item", "text")]
 
 
+def pinned_text_model(data: Dataset, shape: FusedSettings) -> str:
+    """The model that reads the data's text, as `NAME@REVISION`; empty if none does."""
+    reads = shape.text in ("said", "ubert") or (shape.text != "none" and text_columns(data))
+    return pinned(shape.text_model or shape.language_model) if reads else ""
+
+
 def read_item_text(
-    data: Dataset, shape: FusedSettings, device: torch.device, reporter: Reporter
+    data: Dataset, shape: FusedSettings, model: str, device: torch.device, reporter: Reporter
 ) -> Pretrained:
     if not (columns := text_columns(data)):
         return Pretrained()
     texts = item_texts(data.items[columns].take(shuffled(np.arange(len(data.items)), shape)))
-    reading = shape.language_model, shape.tokens, device, reporter
+    reading = model, shape.tokens, device, reporter
     if shape.text == "precise":
         tokens = TokenStates(texts, *reading)
         return Pretrained(tokens.means.to("cpu", copy=True), tokens)

@@ -1,9 +1,11 @@
 """The settings of the fused model. `plan.py` has the rules for those left unset."""
 
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from hyperrec.encoders.revisions import name_and_revision
 from hyperrec.encoders.text_models import DEFAULT_MODEL
 from hyperrec.encoders.writer import DEFAULT_WRITER
 from hyperrec.nn import Fusion
@@ -20,7 +22,7 @@ class FusedSettings(Settings):
     text: Literal["sentence", "precise", "said", "ubert", "none"] = "sentence"
     """The encoder of the items' text columns or, with `ubert`, of the reviews."""
     text_model: str | None = None
-    """The text model's name on the Hugging Face hub, or its folder."""
+    """The text model's name on the Hugging Face hub, or its folder. It may end in `@REVISION`."""
     text_tokens: PositiveInt | None = None
     """How much of a text it reads."""
     dim: PositiveInt | None = None
@@ -53,11 +55,22 @@ class FusedSettings(Settings):
 
     @property
     def language_model(self) -> str:
-        return self.text_model or (DEFAULT_WRITER if self.text == "said" else DEFAULT_MODEL)
+        """The text model's name or folder, without a revision."""
+        default = DEFAULT_WRITER if self.text == "said" else DEFAULT_MODEL
+        return name_and_revision(self.text_model or default)[0]
 
     @property
     def tokens(self) -> int:
         return self.text_tokens or (24 if self.text == "said" else 64)
+
+    def following(self, chosen: Mapping[str, Any]) -> Self:
+        """With the sizes and the text model's revision of a warm start, where none are set."""
+        taken, earlier = {}, chosen.get("text_model", "")
+        if self.sequence != "mpt" and "dim" in chosen:
+            taken = {name: getattr(self, name) or chosen[name] for name in ("dim", "layers")}
+        if name_and_revision(earlier)[0] == (self.text_model or self.language_model):
+            taken["text_model"] = earlier
+        return self.model_copy(update=taken)
 
 
 class TargetedSettings(Settings):

@@ -74,6 +74,8 @@ class FusedSnapshot(Snapshot):
     shape: FusedSettings
     backbone: BackboneSettings | None
     text_columns: list[str]
+    text_model: str
+    """As `NAME@REVISION`. Runs up to format 3 have none, and gave the model no document prompt."""
     _candidates: Tensor | None = field(default=None, init=False)
 
     @classmethod
@@ -82,7 +84,8 @@ class FusedSnapshot(Snapshot):
     ) -> Self:
         plan = Plan(**{its.name: chosen[its.name] for its in fields(Plan)})
         backbone = BackboneSettings(**chosen["backbone"]) if "backbone" in chosen else None
-        return cls(tensors, plan, shape, backbone, chosen["text_columns"])
+        text = chosen["text_columns"], chosen.get("text_model", "")
+        return cls(tensors, plan, shape, backbone, *text)
 
     @torch.no_grad()
     def users(
@@ -157,7 +160,7 @@ class FusedSnapshot(Snapshot):
         texts = item_texts(new.table[self.text_columns])
         if not any(texts):
             return torch.zeros(len(texts), dim), torch.zeros(len(texts), tensors["text"].shape[1])
-        reading = texts, shape.language_model, shape.tokens, _CPU, new.reporter
+        reading = texts, self.text_model or shape.language_model, shape.tokens, _CPU, new.reporter
         if shape.text == "precise":
             tokens = TokenStates(*reading, standard=(tensors["centre"], tensors["white"]))
             text = tokens.means.clone()
@@ -168,7 +171,8 @@ class FusedSnapshot(Snapshot):
                 lambda: AttentionExperts(tokens, dim // 2, shape.experts, shape.top_experts),
             )
             return F.pad(experts(), (dim - dim // 2, 0)), text
-        text, kind = embed_sentences(*reading), FrozenFeatures if shape.ids else Adaptor
+        text = embed_sentences(*reading, as_documents=bool(self.text_model))
+        kind = FrozenFeatures if shape.ids else Adaptor
         trained = tensors["text"][: int(tensors["trained"])].float()
         return self._built("encoder", lambda: kind(text, dim, like=trained))(), text
 
