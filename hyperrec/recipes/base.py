@@ -51,6 +51,8 @@ class Pretrained:
     backbone: Backbone | None = None
     semantics: Semantics | None = None
     reviews: Corpus | None = None
+    text_model: str = ""
+    """The model that read the text or the reviews, as `NAME@REVISION`."""
 
 
 class EventFeatures(Protocol):

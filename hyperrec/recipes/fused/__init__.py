@@ -11,7 +11,13 @@ from hyperrec.console import Reporter
 from hyperrec.data import Folds, Split
 from hyperrec.errors import HyperrecError
 from hyperrec.recipes.base import Model, Pretrained, Problem, Recipe
-from hyperrec.recipes.fused.encoders import fitting_backbone, read_item_text, shuffled, text_columns
+from hyperrec.recipes.fused.encoders import (
+    fitting_backbone,
+    pinned_text_model,
+    read_item_text,
+    shuffled,
+    text_columns,
+)
 from hyperrec.recipes.fused.model import FusedModel
 from hyperrec.recipes.fused.plan import make_plan
 from hyperrec.recipes.fused.settings import FusedSettings, SoftmaxSettings, TargetedSettings
@@ -35,10 +41,7 @@ class Fused(Recipe):
     ubert: UbertSettings = UbertSettings()
 
     def following(self, chosen: Mapping[str, Any]) -> Self:
-        if self.model.sequence == "mpt" or "dim" not in chosen:
-            return self
-        sizes = {name: getattr(self.model, name) or chosen[name] for name in ("dim", "layers")}
-        return self.model_copy(update={"model": self.model.model_copy(update=sizes)})
+        return self.model_copy(update={"model": self.model.following(chosen)})
 
     def check(self, split: Split, warm: bool) -> None:
         shape = self.model
@@ -76,7 +79,8 @@ class Fused(Recipe):
 
     def pretrained(self, split: Split, device: torch.device, reporter: Reporter) -> Pretrained:
         shape, found = self.model, Pretrained()
-        reading = shape.language_model, shape.tokens, device, reporter
+        text_model = pinned_text_model(split.data, shape)
+        reading = text_model, shape.tokens, device, reporter
         if shape.text == "said":
             semantics = learn_semantics(split.data, self.said, self.train.epochs, *reading)
             order = shuffled(np.arange(len(split.data.items)), shape)
@@ -84,7 +88,8 @@ class Fused(Recipe):
         elif shape.text == "ubert":
             found = Pretrained(reviews=Corpus(split, self.ubert, *reading))
         elif shape.text != "none":
-            found = read_item_text(split.data, shape, device, reporter)
+            found = read_item_text(split.data, shape, text_model, device, reporter)
+        found = replace(found, text_model=text_model)
         if shape.sequence == "mpt":
             return replace(found, backbone=fitting_backbone(shape, device, reporter))
         return found

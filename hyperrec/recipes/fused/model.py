@@ -320,11 +320,12 @@ class FusedModel(Model):
     def choices(self) -> dict[str, Any]:
         chosen = asdict(self.plan) | {"text": self.problem.pretrained.text is not None}
         chosen["text_columns"] = text_columns(self.problem.split.data)
+        chosen["text_model"] = self.problem.pretrained.text_model
         if backbone := self.problem.pretrained.backbone:
             chosen["backbone"] = backbone.settings.model_dump()
         chosen["objectives"] = [task for tasks in self.objectives.tasks.values() for task in tasks]
         if semantics := self.problem.pretrained.semantics:
-            chosen["said"] = semantics.facts() | {"model": self.shape.language_model}
+            chosen["said"] = semantics.facts() | {"model": chosen["text_model"]}
         if self.blend:
             weights = zip(self.blend.names, self.blend.weights.tolist(), strict=True)
             chosen["weights"] = {name: round(weight, 4) for name, weight in weights if weight}
