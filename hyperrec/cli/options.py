@@ -27,7 +27,8 @@ TimeColumn = Annotated[str | None, Option(metavar="COLUMN", help="The column of 
 Encoding = Annotated[str | None, Option(help="The encoding of text files.")]
 DateFormat = Annotated[str | None, Option(help="The format of timestamps, such as %d/%m/%Y.")]
 SplitMethod = Annotated[
-    str | None, Option(help="last, random, time:DATE, cold-items:0.1, cold-users:0.1 or none.")
+    str | None,
+    Option(help="time[:[VALID,]TEST], last, random, cold-items:0.1, cold-users:0.1 or none."),
 ]
 SplitSeed = Annotated[int, Option(help="The seed of the split.")]
 Scenario = Annotated[str | None, Option(metavar="NAME", help="A value of the scenario column.")]
@@ -44,7 +45,7 @@ RecipeName = Annotated[
     str | None,
     Option(
         help="fused (the default), uprth, precise, said, mpt, ubert, sasrec, lightgcn, "
-        "spectral, transitions, itemknn, popular, or a TOML file."
+        "spectral, ease, itemknn, transitions, buy-again, trending, popular, or a TOML file."
     ),
 ]
 PluginFiles = Annotated[
@@ -80,6 +81,16 @@ def _reading(
     user: UserColumn = None,
     item: ItemColumn = None,
     time: TimeColumn = None,
+    basket: Annotated[
+        str | None, Option(metavar="COLUMN", help="The column of orders or baskets.")
+    ] = None,
+    target: Annotated[
+        str | None,
+        Option(metavar="EVENT", help="What to predict: the deepest event, or `all` for every row."),
+    ] = None,
+    min_rating: Annotated[
+        float | None, Option(help="The lowest rating that is a like; half the highest by default.")
+    ] = None,
     ignore: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Leave it out; repeat for more.")
     ] = None,
@@ -94,6 +105,9 @@ def _reading(
         "user": user,
         "item": item,
         "timestamp": time,
+        "basket": basket,
+        "target": target,
+        "min_rating": min_rating,
     }
     given |= {"ignore": ignore or None, "encoding": encoding, "date_format": date_format}
     return {name: value for name, value in given.items() if value is not None}

@@ -1,6 +1,7 @@
 """Tables in, a `Dataset` and its splits out. Nothing here imports torch."""
 
 from hyperrec.data.dataset import Dataset
+from hyperrec.data.feedback import Feedback
 from hyperrec.data.folder import load
 from hyperrec.data.folds import Folds
 from hyperrec.data.histories import Histories
@@ -10,6 +11,7 @@ from hyperrec.data.vocabulary import Vocabulary
 
 __all__ = [
     "Dataset",
+    "Feedback",
     "Folds",
     "Histories",
     "Part",

@@ -9,10 +9,13 @@ import numpy as np
 import pandas as pd
 
 from hyperrec.data.clean import clean_interactions, clean_nodes, clean_side_table
-from hyperrec.data.groups import first_rows, stable_order
+from hyperrec.data.event_kinds import with_event_column
+from hyperrec.data.feedback import Feedback, FeedbackRule, infer_rule
+from hyperrec.data.groups import first_rows, opens_run, stable_order
 from hyperrec.data.kinds import Column
 from hyperrec.data.names import spellings, squash
 from hyperrec.data.options import DataOptions
+from hyperrec.data.side_pairs import SidePairs, find_side_pairs
 from hyperrec.data.table import Table
 from hyperrec.data.times import as_numbers
 from hyperrec.data.vocabulary import Vocabulary
@@ -21,6 +24,8 @@ from hyperrec.settings import listed
 
 Source: TypeAlias = pd.DataFrame | Table
 ANY_SCENARIO = -1
+_ONE_TIME = 0.99
+"""A timestamp that so many rows share is that of an export or a migration, not of the events."""
 
 
 class Dataset:
@@ -36,6 +41,8 @@ class Dataset:
         interactions: sorted by user, then by time; ties keep the order of the file.
         user_num, item_num: the vocabulary rows of each interaction.
         nodes: a table for each node type, with one row for each ID of its vocabulary.
+        listed: for each node type with a table of its own, marks the nodes that the table has.
+        side_pairs: the columns and tables that name pairs of the log, which a split must cut.
         notes: what was left out or assumed while reading.
     """
 
@@ -56,6 +63,7 @@ class Dataset:
         self.notes += [note for source in sources.values() for note in source.notes]
         self._drop_ignored(sources)
         events = clean_interactions(sources.pop("interactions"), self.options, self.notes)
+        events = with_event_column(events, self.options)
 
         described: dict[str, pd.DataFrame] = {}
         for name in list(sources):
@@ -73,6 +81,11 @@ class Dataset:
         nums: dict[str, np.ndarray] = {}
         for node, found in zip(types, numbered, strict=True):
             self.vocabularies[node], self.nodes[node], nums[node] = found
+        self.listed = {
+            node: np.isin(np.arange(len(ids)), ids.nums(described[node][node]))
+            for node, ids in self.vocabularies.items()
+            if node in described
+        }
         self.tables = {
             name: clean_side_table(source, list(self.nodes), self.options, self.notes)
             for name, source in sources.items()
@@ -90,6 +103,8 @@ class Dataset:
             },
             copy=False,
         )
+        self.side_pairs: SidePairs = find_side_pairs(self)
+        self.columns = [self.side_pairs.retyped(column) for column in self.columns]
 
     @property
     def items(self) -> pd.DataFrame:
@@ -106,14 +121,45 @@ class Dataset:
             return self.interactions["weight"].to_numpy(np.float32)
         return np.ones(len(self.interactions), dtype=np.float32)
 
+    @cached_property
+    def rule(self) -> FeedbackRule:
+        """How the kinds of events, the ratings and the like are read."""
+        return infer_rule(self.interactions, self.pair, self.ordered, self.options)
+
+    @cached_property
+    def feedback(self) -> np.ndarray:
+        """Each interaction's `Feedback`."""
+        return self.rule.apply(self.interactions)
+
     @property
-    def ordered(self) -> bool:
-        return "timestamp" in self.interactions or "position" in self.interactions
+    def positive(self) -> np.ndarray:
+        """Marks the interactions that a model learns from: targets, and signs of interest."""
+        return self.feedback >= Feedback.INTEREST
+
+    @cached_property
+    def times(self) -> np.ndarray | None:
+        """Each interaction's timestamp as a number; `None` if nearly all have the same, or none."""
+        if "timestamp" not in self.interactions:
+            return None
+        times = as_numbers(self.interactions["timestamp"])
+        return None if (times == np.median(times)).mean() >= _ONE_TIME else times
 
     @property
     def dated(self) -> bool:
         """Whether timestamps are real times, and not just counters."""
-        return "timestamp" in self.interactions and self.interactions["timestamp"].dtype.kind == "M"
+        return self.times is not None and self.interactions["timestamp"].dtype.kind == "M"
+
+    @cached_property
+    def moment(self) -> np.ndarray:
+        """A rising number that a user's interactions share if nothing says which came first."""
+        keys = [x.to_numpy() for _, x in self.interactions.filter(["position"]).items()]
+        keys += [] if self.times is None else [self.times]
+        return np.cumsum(opens_run(self.user_num, *keys))
+
+    @cached_property
+    def ordered(self) -> bool:
+        """Whether timestamps or positions put any user's interactions in an order."""
+        return bool(self.moment[-1] > np.count_nonzero(opens_run(self.user_num)))
 
     @cached_property
     def pair(self) -> np.ndarray:

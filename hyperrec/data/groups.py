@@ -62,3 +62,12 @@ def last_of_run(runs: np.ndarray, values: np.ndarray) -> np.ndarray:
     """For each row, the last value of its run of equal `runs`."""
     opens = opens_run(runs)
     return values[np.roll(opens, -1)][np.cumsum(opens) - 1]
+
+
+def capped_weights(user: np.ndarray) -> np.ndarray:
+    """A weight for each row, under which the busiest users count no more than a busy one.
+
+    A rule that is judged by them cannot be decided by one wholesaler or one crawler.
+    """
+    sizes = np.bincount(user)
+    return np.minimum(np.quantile(sizes[sizes > 0], 0.95, method="lower") / sizes[user], 1)

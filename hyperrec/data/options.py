@@ -4,7 +4,7 @@ from typing import Literal
 
 from hyperrec.settings import Settings
 
-Kind = Literal["category", "list", "number", "text", "ignore"]
+Kind = Literal["category", "list", "number", "text", "ids", "ignore"]
 
 
 class DataOptions(Settings):
@@ -31,6 +31,10 @@ class DataOptions(Settings):
     """A `strptime` format for timestamps, such as `%d/%m/%Y`; or `serial`, a count of days."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark of numbers written as text."""
+    target: list[str] | str | None = None
+    """The kinds of event to predict, by default the deepest. With `all`, every row counts."""
+    min_rating: float | None = None
+    """The lowest rating that is a like; by default half of the highest."""
     repeats: bool | None = None
     """Whether users return to items, in which case seen items are not masked."""
     ignore: tuple[str, ...] = ()

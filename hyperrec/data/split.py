@@ -1,25 +1,22 @@
 """Dividing interactions into training, validation and test rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from hyperrec.data.cuts import HELD_OUT_SHARE, Cuts, find_cuts, latest_share
 from hyperrec.data.dataset import Dataset
-from hyperrec.data.groups import distinct, is_first, last_of_run, stable_order
-from hyperrec.data.ranges import ranges
-from hyperrec.data.times import as_numbers
-from hyperrec.data.units import repeats_are_common, units
+from hyperrec.data.feedback import Feedback
+from hyperrec.data.groups import distinct, is_first, stable_order
+from hyperrec.data.units import baskets, repeats_are_common, units
 from hyperrec.errors import HyperrecError
 
-HELD_OUT_SHARE = 0.1
-"""Of each user's events, for validation and again for the test, in a random split."""
 VALIDATION_USERS = 5_000
 """Enough to choose a model by. Random rows of any more would only be missed in training."""
-_USAGE = "last, random, time:DATE, cold-items:0.1, cold-users:0.1 or none"
+_USAGE = "time, time:TEST, time:VALID,TEST, last, random, cold-items:0.1, cold-users:0.1 or none"
 
 
 class Part(IntEnum):
@@ -37,8 +34,12 @@ class Split:
     """The `Part` of each interaction."""
     unit: np.ndarray = field(repr=False)
     """Rows with one number give each other away."""
+    scorable: np.ndarray = field(repr=False)
+    """Marks the rows that may be scored: all but the rest of a basket that a cut runs through."""
     repeats: bool
     """Whether users return to items. If not, the items that they have are masked."""
+    cuts: Cuts | None = None
+    """Where the parts meet, if each is a period of time."""
 
     @property
     def ordered(self) -> bool:
@@ -47,48 +48,97 @@ class Split:
     def rows(self, part: Part) -> np.ndarray:
         return self.part == part
 
+    def training_on(self, part: Part) -> "Split":
+        """The same split, with the rows of that part and of those before it as training rows."""
+        cuts = self.cuts and Cuts(self.cuts.test, self.cuts.test) if part < Part.TEST else None
+        return replace(self, part=self.part * (self.part > part), cuts=cuts)
+
+    def for_serving(self) -> "Split":
+        """With every row to train on, but for those that the user marked as `test`."""
+        return self.training_on(Part.VALID if self.method == "given" else Part.TEST)
+
     def record(self) -> dict[str, Any]:
         """The protocol, as results report it."""
         rows = {part.name.lower(): int(self.rows(part).sum()) for part in Part}
+        cuts = {"cuts": self.cuts.spelled(self.data.dated)} if self.cuts else {}
         return {
-            "split": {"method": self.method, "seed": self.seed, "rows": rows},
+            "split": {"method": self.method, "seed": self.seed, "rows": rows, **cuts},
             "mask_seen": not self.repeats,
+            "feedback": self.data.rule._asdict(),
         }
 
 
 def describe_split(record: Mapping[str, Any]) -> str:
-    sizes = ", ".join(f"{count:,} {name}" for name, count in record["split"]["rows"].items())
+    split = record["split"]
+    starts = {name: f" from {cut}" for name, cut in split.get("cuts", {}).items()}
+    sizes = (
+        f"{n:,} {name} rows{starts.get(name, '') * (n > 0)}" for name, n in split["rows"].items()
+    )
     masking = (
-        "seen items are masked"
+        "the items that a user has are masked"
         if record["mask_seen"]
         else "repeats are common, so nothing is masked"
     )
-    return f"split {record['split']['method']}: {sizes} rows; {masking}"
+    return f"split {split['method']}: {', '.join(sizes)}; {masking}"
 
 
 def make_split(
     data: Dataset, method: str | None = None, seed: int = 0, repeats: bool | None = None
 ) -> Split:
-    """Split by `method`; by default by the `split` column, else `last` or `random` by the order.
+    """Divide a data set's interactions into training, validation and test rows.
 
-    `repeats` stands in for the rule, unless the data's own options say.
+    Args:
+        method: by default the `split` column if there is one, else `time` for a log with dates,
+            `last` for one with only an order, and `random` for any other.
+        seed: for the methods that draw.
+        repeats: stands in for the rule that decides it, unless the data's own options say.
     """
     if seed < 0:
         raise HyperrecError(f"a seed is 0 or more, not {seed}")
     if not isinstance(method, str | None):
         raise HyperrecError(f"unknown split {method!r}; use {_USAGE}")
     if method is None:
-        method = "given" if "split" in data.interactions else "last" if data.ordered else "random"
+        method = "time" if data.dated else "last" if data.ordered else "random"
+        method = "given" if "split" in data.interactions else method
+    basket = baskets(data)
+    cuts = _cuts(data, method, basket)
+    period = None if cuts is None else np.searchsorted(cuts, data.times, "right").astype(np.int8)
+
+    def assign(repeats: bool) -> tuple[np.ndarray, np.ndarray]:
+        unit = units(data, basket, repeats, period)
+        return _assign(data, method, seed, unit) if period is None else period, unit
+
     repeats = repeats if data.options.repeats is None else data.options.repeats
     if repeats is None:
         # The rule shapes the split, so it is judged on the training rows of a trial split.
-        trial = _assign(data, method, seed, units(data, repeats=True))
-        repeats = repeats_are_common(data, trial == Part.TRAIN)
-    unit = units(data, repeats)
-    part = _assign(data, method, seed, unit)
-    if not (part == Part.TRAIN).any():
+        trial = assign(repeats=True)[0] if period is None else period
+        repeats = repeats_are_common(data, basket, trial == Part.TRAIN)
+    part, unit = assign(repeats)
+    if not (data.positive & (part == Part.TRAIN)).any():
         raise HyperrecError(f"the split {method!r} leaves no rows to train on")
-    return Split(data, method, seed, part, unit, repeats)
+    scorable = part == part[basket] if cuts else np.ones(len(part), dtype=bool)
+    return Split(data, method, seed, part, unit, scorable, repeats, cuts)
+
+
+def _cuts(data: Dataset, method: str, basket: np.ndarray) -> Cuts | None:
+    name, _, dates = method.partition(":")
+    if name == "time":
+        return find_cuts(data, basket, dates)
+    if method != "given" or "split" not in data.interactions or not data.dated:
+        return None
+    # The user's own parts may be periods too. Validation rows are then cut at a date as well.
+    assert data.times is not None
+    part = _given(data)
+    test = data.times[part == Part.TEST].min(initial=np.inf)
+    cuts = Cuts(float(data.times[part == Part.VALID].min(initial=test)), float(test))
+    if (np.searchsorted(cuts, data.times, "right") != part).any():
+        return None
+    return cuts if cuts.valid < test else Cuts(latest_share(data, basket, test), cuts.test)
+
+
+def _given(data: Dataset) -> np.ndarray:
+    column = data.interactions["split"]
+    return np.select([column == part.name.lower() for part in Part], list(Part)).astype(np.int8)
 
 
 def _assign(data: Dataset, method: str, seed: int, unit: np.ndarray) -> np.ndarray:
@@ -99,7 +149,11 @@ def _assign(data: Dataset, method: str, seed: int, unit: np.ndarray) -> np.ndarr
 
     def carve(into: Part) -> None:
         rows = np.flatnonzero(part == Part.TRAIN)
-        rows = rows[_spare(data.user_num[rows], unit[rows], by_order, rng)]
+        user, own, feedback = data.user_num[rows], unit[rows], data.feedback[rows]
+        target = feedback == Feedback.TARGET
+        taken = _last(user, own, target) if by_order else _drawn(user, own, target, rng)
+        keeps_a_history = np.bincount(user, ~taken & (feedback >= Feedback.INTEREST)) > 0
+        rows = rows[taken & keeps_a_history[user]]
         if into == Part.VALID and not by_order:
             users = rng.permutation(distinct(data.user_num[rows]))[:VALIDATION_USERS]
             rows = rows[np.isin(data.user_num[rows], users)]
@@ -109,13 +163,12 @@ def _assign(data: Dataset, method: str, seed: int, unit: np.ndarray) -> np.ndarr
         return part
     if method in ("last", "random"):
         if method == "last" and not data.ordered:
-            raise HyperrecError("the split 'last' needs a timestamp or a position column")
+            raise HyperrecError(
+                "the split 'last' needs timestamps or positions that order a user's events"
+            )
         carve(Part.TEST)
     elif method == "given" and "split" in data.interactions:
-        for given in Part:
-            part[data.interactions["split"] == given.name.lower()] = given
-    elif name == "time":
-        return _cut_at_time(data, argument, unit)
+        part = _given(data)
     elif name in ("cold-items", "cold-users"):
         node = data.item_num if name == "cold-items" else data.user_num
         present = distinct(node)
@@ -123,51 +176,33 @@ def _assign(data: Dataset, method: str, seed: int, unit: np.ndarray) -> np.ndarr
         part[np.isin(node, rng.choice(present, count, replace=False))] = Part.TEST
     else:
         raise HyperrecError(f"unknown split {method!r}; use {_USAGE}")
-    if not (part == Part.VALID).any():
+    if not (part == Part.VALID).any() and (part == Part.TRAIN).any():
         carve(Part.VALID)
     return part
 
 
-def _spare(
-    user: np.ndarray, unit: np.ndarray, by_order: bool, rng: np.random.Generator
+def _last(user: np.ndarray, unit: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The unit of each user's last target, and whatever the user did after it."""
+    last = np.full(user.max() + 1, len(user))
+    last[user[target]] = np.flatnonzero(target)
+    return (unit == np.append(unit, -1)[last[user]]) | (np.arange(len(user)) > last[user])
+
+
+def _drawn(
+    user: np.ndarray, unit: np.ndarray, target: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """The rows of each user's last unit, or of a random tenth. A user keeps at least one unit."""
-    if by_order:
-        last = unit == last_of_run(user, unit)
-        return last & (np.bincount(user, ~last)[user] > 0)
+    """Each user's units in a random order, until a tenth of those with a target are drawn.
+
+    The others that come up on the way go too, so that the held-out ratings are a fair sample.
+    """
     last_rows = np.flatnonzero(is_first(unit[::-1])[::-1])
     queue = last_rows[rng.permutation(len(last_rows))]
     queue = queue[stable_order(user[queue])]
-    owned = np.bincount(user[queue])
-    place, wanted = ranges(np.zeros_like(owned), owned), np.round(HELD_OUT_SHARE * owned)
-    spared = place < (np.maximum(wanted, 1) * (owned > 1))[user[queue]]
-    return np.isin(unit, unit[queue[spared]], kind="table")
-
-
-def _cut_at_time(data: Dataset, date: str, unit: np.ndarray) -> np.ndarray:
-    """Test from the date on; validation is the latest tenth before it."""
-    if "timestamp" not in data.interactions:
-        raise HyperrecError("the split 'time' needs a timestamp column")
-    stamps = data.interactions["timestamp"]
-    try:
-        if data.dated:
-            cut = pd.to_datetime(date, format="ISO8601", utc=True).timestamp()
-        else:
-            cut = float(date)
-    except ValueError:
-        example = "2024-01-31" if data.dated else "a number, as the timestamps are"
-        raise HyperrecError(
-            f"cannot read the date in 'time:{date}'; write it as {example}"
-        ) from None
-    ends = pd.Series(as_numbers(stamps)).groupby(unit).transform("max").to_numpy()
-    before = ends < cut
-    if before.all() or not before.any():
-        raise HyperrecError(
-            f"'time:{date}' leaves one side empty: "
-            f"the events run from {stamps.min()} to {stamps.max()}"
-        )
-    late = ends > np.quantile(ends[before], 1 - HELD_OUT_SHARE, method="lower")
-    return np.select([~before, late], [Part.TEST, Part.VALID], Part.TRAIN).astype(np.int8)
+    owner, counts = user[queue], np.isin(unit[queue], unit[target], kind="table")
+    owned = np.bincount(owner, counts)
+    before = np.cumsum(counts) - counts - (np.cumsum(owned) - owned)[owner]
+    wanted = np.maximum(np.round(HELD_OUT_SHARE * owned), owned > 0)
+    return np.isin(unit, unit[queue[before < wanted[owner]]], kind="table")
 
 
 def _share(argument: str, method: str) -> float:

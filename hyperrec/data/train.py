@@ -1,5 +1,7 @@
 """What a task is allowed to see."""
 
+from functools import cached_property
+
 import numpy as np
 import pandas as pd
 
@@ -22,9 +24,15 @@ class Train:
 
     @property
     def interactions(self) -> pd.DataFrame:
-        """Training events, sorted by user and then by time."""
+        """All training events, low ratings and returns too, sorted by user and then by time."""
         self.interactions_were_read = True
         return _visible(self._split.data.interactions[self._rows])
+
+    @property
+    def positive(self) -> "Train":
+        """The same with only the events that show an interest, as the built-in tasks read them."""
+        self.interactions_were_read = True
+        return Train(self._split, self._rows & self._split.data.positive)
 
     def columns(self, *names: str) -> pd.DataFrame:
         """Some columns of `interactions`, if they exist. IDs are categorical, which is quick."""
@@ -45,38 +53,58 @@ class Train:
         return self.nodes("user")
 
     def nodes(self, node: str) -> pd.DataFrame:
-        """One row for each node of a type, cold ones included."""
-        return _visible(self._split.data.nodes[node])
+        """One row for each node of a type, cold ones included. No cell names a held-out pair."""
+        data = self._split.data
+        if not data.side_pairs.columns:
+            return _visible(data.nodes[node])
+        return _visible(data.side_pairs.nodes_without(node, data.nodes[node], self._hidden_pairs))
 
     def table(self, name: str) -> pd.DataFrame:
-        """A side table, by its file's name. Dated rows from the held-out period are left out."""
-        table = self._split.data.tables[name]
-        if can_be_cut(self._split, table):
+        """A side table, by its file's name, less the rows that tell of the held-out ones."""
+        data = self._split.data
+        table = data.tables[name]
+        kept = np.ones(len(table), dtype=bool)
+        if name in data.side_pairs.tables:
+            self.interactions_were_read = True
+            kept &= ~self._hidden_pairs[data.side_pairs.tables[name]]
+        if _is_dated(self._split, table):
             cut = self._cut_times(table)
-            table = table[(as_numbers(table["timestamp"]) < cut) | np.isinf(cut)]
-        return _visible(table)
+            kept &= (as_numbers(table["timestamp"]) < cut) | np.isinf(cut)
+        return _visible(table[kept])
+
+    @cached_property
+    def _hidden_pairs(self) -> np.ndarray:
+        """By `Dataset.pair`, with a last entry for `NO_PAIR`.
+
+        With repeats all are hidden: to drop only those that come back would tell which they are.
+        """
+        pair = self._split.data.pair
+        return np.bincount(pair[~self._rows | self._split.repeats], minlength=len(pair) + 1) > 0
 
     def _cut_times(self, table: pd.DataFrame) -> np.ndarray | float:
-        """The first held-out event of a row's user, or of anyone if the row has no user."""
+        """The split's first cut; else the first held-out event of a row's user, or of anyone."""
+        if self._split.cuts:
+            return self._split.cuts.valid
         data, held_out = self._split.data, ~self._split.rows(Part.TRAIN)
         first = np.full(len(data.users) + 1, np.inf)
         np.minimum.at(
             first, data.user_num[held_out], as_numbers(data.interactions["timestamp"])[held_out]
         )
-        if "user" not in table or self._split.method.startswith("time"):
+        if "user" not in table:
             return float(first.min())
         return first[data.vocabularies["user"].nums(table["user"])]
 
 
-def can_be_cut(split: Split, table: pd.DataFrame) -> bool:
+def _is_dated(split: Split, table: pd.DataFrame) -> bool:
     events = split.data.interactions
-    dated = "timestamp" in table and "timestamp" in events
+    dated = "timestamp" in table and split.data.times is not None
     return dated and table["timestamp"].dtype.kind == events["timestamp"].dtype.kind
 
 
 def tables_not_split(split: Split) -> list[str]:
-    """Side tables that reach training whole, though they may describe the held-out period."""
-    return [name for name, table in split.data.tables.items() if not can_be_cut(split, table)]
+    """Side tables that reach training whole, as the user's own statement about the nodes."""
+    tables, cut = split.data.tables, split.data.side_pairs.tables
+    return [name for name in tables if name not in cut and not _is_dated(split, tables[name])]
 
 
 def _visible(frame: pd.DataFrame) -> pd.DataFrame:

@@ -4,71 +4,61 @@ import numpy as np
 import pandas as pd
 
 from hyperrec.data.dataset import Dataset
-from hyperrec.data.groups import distinct, first_rows, is_first, opens_run
+from hyperrec.data.feedback import Feedback
+from hyperrec.data.groups import capped_weights, first_rows, is_first
 
 COMMON_REPEATS = 0.15
-"""Repeats are common when this share of events return to an item."""
-_PURCHASE = r"^(?:buy|bought|purchased?|order(?:ed)?|transaction)$"
+"""Repeats are common when this share of the target events return to an item."""
 
 
-def units(data: Dataset, repeats: bool) -> np.ndarray:
+def baskets(data: Dataset) -> np.ndarray:
+    """For each row, the first row of its basket.
+
+    A user's rows with one `basket` value are one, and so are those that happen at one moment.
+    """
+    rows = np.arange(len(data.interactions))
+    if "basket" in data.interactions:
+        label = data.interactions["basket"]
+        rows = first_rows(data.user_num, label, np.where(label.isna(), rows, -1))
+    if (data.ordered or data.dated) and data.options.basket != "":
+        return first_rows(data.moment[rows])
+    return rows
+
+
+def units(
+    data: Dataset, basket: np.ndarray, repeats: bool, period: np.ndarray | None = None
+) -> np.ndarray:
     """A number for each row, shared by a basket and by a user's events on one item.
 
     Where repeats are common, the events on an item form one unit for each purchase: the view and
-    the cart stay with the buy that they lead to.
+    the cart stay with the buy that they lead to. No unit reaches from one `period` into another.
     """
-    events, pair = data.interactions, data.pair
+    pair, target = data.pair, data.feedback == Feedback.TARGET
+    if period is not None:
+        pair, basket = first_rows(pair, period), first_rows(basket, period)
     if repeats:
         again = np.flatnonzero(np.bincount(pair)[pair] > 1)
         # Of duplicated lines only the last closes a purchase, so that they stay in one unit.
-        last_line = is_first(pair[again][::-1], _occasions(data)[again][::-1])[::-1]
-        closes = pd.Series(_closing_events(events, pair)[again] & last_line)
+        last_line = is_first(*(x[again][::-1] for x in (pair, basket, target)))[::-1]
+        closes = pd.Series(target[again] & last_line)
         earlier = closes.groupby(pair[again]).cumsum() - closes
         pair = pair.copy()
         pair[again] = again[first_rows(pair[again], earlier.to_numpy())]
-    if "basket" not in events:
+    if (basket == np.arange(len(basket))).all():
         return pair
-    # Each item goes with the last basket that holds it. Joining all its baskets would chain a
-    # user's whole history together through a few items bought twice.
-    basket = (
-        pd.Series(_baskets(data)).where(events["basket"].notna()).groupby(pair).transform("last")
-    )
-    return first_rows(basket, np.where(basket.isna(), pair, -1))
+    # Each item goes with the last basket in which it was bought. Joining all its baskets would
+    # chain a user's whole history together through a few items bought twice.
+    home = np.empty_like(basket)
+    home[pair] = basket
+    home[pair[target]] = basket[target]
+    return first_rows(home[pair])
 
 
-def repeats_are_common(data: Dataset, rows: np.ndarray) -> bool:
-    """Whether users come back to items, judged on the given rows alone."""
-    if not rows.any():
+def repeats_are_common(data: Dataset, basket: np.ndarray, rows: np.ndarray) -> bool:
+    """Whether users come back to the items that they bought, judged on the given rows alone."""
+    rows = np.flatnonzero(rows & (data.feedback == Feedback.TARGET))
+    if not len(rows):
         return False
-    pair = data.pair[rows]
-    closes = _closing_events(data.interactions.filter(["event"])[rows], pair)
-    # A line that is merely duplicated, in one basket or at one time, is no return.
-    occasions = is_first(pair[closes], _occasions(data)[rows][closes]).sum()
-    return 1 - len(distinct(pair[closes])) / occasions >= COMMON_REPEATS
-
-
-def _closing_events(events: pd.DataFrame, pair: np.ndarray) -> np.ndarray:
-    """The rows of the event type that ends a funnel, such as `buy`; all rows if there is none."""
-    if "event" in events and events["event"].notna().any():
-        kinds = events["event"].str.lower()
-        if (buys := kinds.str.contains(_PURCHASE).fillna(False)).any():
-            return buys.to_numpy(bool)
-        # Under other names, it is the type that the most other types come before.
-        firsts = pd.DataFrame({"pair": pair, "kind": kinds.array}).dropna().drop_duplicates()
-        depth = firsts.groupby("pair").cumcount().groupby(firsts["kind"]).mean()
-        if depth.max() > 0:
-            return (kinds == depth.idxmax()).to_numpy()
-    return np.ones(len(pair), dtype=bool)
-
-
-def _baskets(data: Dataset) -> np.ndarray:
-    """Baskets, where a row without one is a basket of its own."""
-    basket = data.interactions["basket"]
-    return first_rows(data.user_num, basket, np.where(basket.isna(), np.arange(len(basket)), -1))
-
-
-def _occasions(data: Dataset) -> np.ndarray:
-    if "basket" in data.interactions:
-        return _baskets(data)
-    when = [x.to_numpy() for _, x in data.interactions.filter(["timestamp", "position"]).items()]
-    return np.cumsum(opens_run(*when)) if when else np.arange(len(data.interactions))
+    rows = rows[is_first(data.pair[rows], basket[rows])]  # a duplicated line is no return
+    share = np.average(~is_first(data.pair[rows]), weights=capped_weights(data.user_num[rows]))
+    return bool(share >= COMMON_REPEATS)

@@ -106,7 +106,8 @@ def _compile(
             task.name, nodes.nums_of_cells(frame[task.node]), hyperedge, frame
         )
 
-    read, shelf = train.interactions_were_read, Shelf()
+    of_the_log = (task.node, getattr(task, "column", None)) in split.data.side_pairs.columns
+    read, shelf = train.interactions_were_read or of_the_log, Shelf()
     if folds is not None and read:
         masks = (folds.visible(fold, task.node) for fold in range(folds.count))
         # Each thread holds a fold's frame, so there are few. A user's code gets none.

@@ -16,6 +16,7 @@ MAX_SCENARIOS = 8
 _BY_KIND: dict[str, type[ColumnTask]] = {
     "category": Category,
     "list": Tags,
+    "ids": Tags,
     "number": Bins,
     "text": Words,
 }

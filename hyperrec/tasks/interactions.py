@@ -21,5 +21,5 @@ class Interactions(Task):
         return "item" if self.node == "user" else "user"
 
     def apply(self, train: Train, fitted: None) -> pd.DataFrame:
-        events = train.columns("user", "item", "weight")
+        events = train.positive.columns("user", "item", "weight")
         return events.rename(columns={self.hyperedge_type: "hyperedge"})

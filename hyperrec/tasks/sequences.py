@@ -23,8 +23,8 @@ class SequenceTask(Task):
 
     def events(self, train: Train, *columns: str) -> pd.DataFrame:
         if self.scenario is None:
-            return train.columns("user", "item", *columns)
-        events = train.columns("user", "item", "scenario", *columns)
+            return train.positive.columns("user", "item", *columns)
+        events = train.positive.columns("user", "item", "scenario", *columns)
         return events[events["scenario"] == self.scenario]
 
 

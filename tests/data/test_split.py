@@ -57,10 +57,9 @@ def test_a_basket_is_held_out_whole():
     assert parts(split)["test"] == ["a 3", "a 4", "a 5", "a 6", "a 7"]
 
 
-@pytest.mark.parametrize("method", ["last", "time:4"])
-def test_an_item_bought_again_does_not_drag_its_old_basket_along(method):
+def test_an_item_bought_again_does_not_drag_its_old_basket_along():
     rows = "u a 1 1; u b 1 1; u c 2 2; u d 3 3; u e 4 4; u a 4 4"
-    split = split_of(rows, "user item basket timestamp", method, repeats=False)
+    split = split_of(rows, "user item basket timestamp", "last", repeats=False)
     assert parts(split) == {
         "train": ["u b", "u c"],
         "valid": ["u d"],
@@ -68,7 +67,17 @@ def test_an_item_bought_again_does_not_drag_its_old_basket_along(method):
     }
 
 
-@pytest.mark.parametrize("buy", ["Purchase", "kauf"])
+def test_a_purchase_before_the_date_stays_there_though_it_is_repeated_after():
+    rows = "u a 1 1; u b 1 1; u c 2 2; u d 3 3; u e 4 4; u a 4 4"
+    split = split_of(rows, "user item basket timestamp", "time:4", repeats=False)
+    assert parts(split) == {
+        "train": ["u a", "u b", "u c"],
+        "valid": ["u d"],
+        "test": ["u e", "u a"],
+    }
+
+
+@pytest.mark.parametrize("buy", ["Purchase", "kauf", "nákup"])
 def test_a_buy_keeps_its_cart_though_most_carts_are_abandoned(buy):
     abandoned = [f"{user} tea view; {user} tea cart" for user in "bcdef"]
     split = split_of(

@@ -17,7 +17,7 @@ _FEWEST_WINDOWS = 512
 
 
 def training_rows(split: Split) -> np.ndarray:
-    return split.rows(Part.TRAIN) & (split.data.weights > 0)
+    return split.rows(Part.TRAIN) & split.data.positive & (split.data.weights > 0)
 
 
 class Step(NamedTuple):
