@@ -94,6 +94,17 @@ def _reading(
     ignore: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Leave it out; repeat for more.")
     ] = None,
+    header: Annotated[
+        list[str] | None,
+        Option(
+            metavar="[TABLE=]NAMES",
+            help="The columns of a file with no header: user,item,rating or items=item,title.",
+        ),
+    ] = None,
+    sheet: Annotated[
+        list[str] | None,
+        Option(metavar="[TABLE=]NAME", help="A workbook's sheet: Orders, or items=Products."),
+    ] = None,
     encoding: Encoding = None,
     date_format: DateFormat = None,
 ) -> dict[str, Any]:
@@ -110,7 +121,15 @@ def _reading(
         "min_rating": min_rating,
     }
     given |= {"ignore": ignore or None, "encoding": encoding, "date_format": date_format}
+    names = {table: [*map(str.strip, x.split(","))] for table, x in _by_table(header).items()}
+    given |= {"header": names or None, "sheet": _by_table(sheet) or None}
     return {name: value for name, value in given.items() if value is not None}
+
+
+def _by_table(values: list[str] | None) -> dict[str, str]:
+    """`items=x` is for the items' table, and a bare `x` for the interactions."""
+    parts = (value.rpartition("=") for value in values or [])
+    return {table or "interactions": value for table, _, value in parts}
 
 
 def sharing(name: str, options: Callable[..., Any], command: Command) -> Command:

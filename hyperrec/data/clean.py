@@ -1,18 +1,20 @@
 """Giving each kind of table its standard column names and types."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from hyperrec.data.ids import as_ids, lists_ids, placeholders
+from hyperrec.data.joins import check_match, key_column
 from hyperrec.data.kinds import Column, split_lists, type_column
 from hyperrec.data.names import (
     INTERACTION_COLUMNS,
     PART_NAMES,
     SIDE_COLUMNS,
     chosen_column,
+    every_spelling,
     squash,
     standard_names,
 )
@@ -26,16 +28,21 @@ from hyperrec.errors import HyperrecError, listing
 _LARGEST_WEIGHT = float(np.finfo(np.float32).max)
 # With more gaps than this, the column dates only some events, as `shipped_at` does.
 _MOST_UNDATED = 0.25
-_LABELS = ("review", "scenario", "event", "basket", "session", "related", "hyperedge", "role")
+_LABELS = ("review", "scenario", "event", "role")
+_GROUPS = ("basket", "session", "related", "hyperedge")
 
 
 def clean_interactions(table: Table, options: DataOptions, notes: list[str]) -> pd.DataFrame:
+    """The log under standard names and types, less the rows that lack a user, an item or a time."""
     require_columns(table, (chosen_column(name, options) for name in INTERACTION_COLUMNS))
     table.frame = with_clock_in_date(table.frame, options)
     frame = _with_user_and_item(table, INTERACTION_COLUMNS, options)
-    frame = _with_ids(frame, ["user", "item"], table, notes)
+    frame = _with_order_cells_repeated(frame)
+    frame = _without_guests(_with_ids(frame, ["user", "item"], table), table, options, notes)
+    frame = _with_every_id(frame, ["user", "item"], table, notes)
     if frame.empty:
-        raise HyperrecError(f"{table.source} has no interactions")
+        lacking = f" with both {table.written['user']!r} and {table.written['item']!r}"
+        raise HyperrecError(f"{table.source} has no interactions{lacking * bool(len(table.frame))}")
     empty = [name for name in INTERACTION_COLUMNS if name in frame and frame[name].isna().all()]
     frame = _typed(frame.drop(columns=empty), INTERACTION_COLUMNS, ["user", "item"], table, options)
     if "timestamp" in frame and (undated := frame["timestamp"].isna()).any():
@@ -54,6 +61,8 @@ def clean_interactions(table: Table, options: DataOptions, notes: list[str]) -> 
                 f"{table.where(name)}: {len(gaps):,} rows have no value, the first for user "
                 f"{gaps['user'].iloc[0]!r} and item {gaps['item'].iloc[0]!r}"
             )
+    for name in (name for name in ("basket", "session") if name in frame):
+        frame[name] = frame[name].mask(frame[name].isin(placeholders(frame[name])))
     if "split" in frame:
         given = as_text(frame["split"]).fillna("")
         parts = {name: PART_NAMES.get(name.strip().lower()) for name in given.unique()}
@@ -67,9 +76,7 @@ def clean_interactions(table: Table, options: DataOptions, notes: list[str]) -> 
 def require_columns(table: Table, names: Iterable[str | None]) -> None:
     for name in filter(None, names):
         if squash(name) not in [squash(str(column)) for column in table.frame.columns]:
-            raise HyperrecError(
-                f"{table.source} has no column {name!r}; it has {listing(table.frame.columns)}"
-            )
+            raise HyperrecError(f"{table.source} has no column {name!r}; it has {table.columns()}")
 
 
 def clean_pairs(table: Table, options: DataOptions) -> pd.DataFrame:
@@ -77,6 +84,7 @@ def clean_pairs(table: Table, options: DataOptions) -> pd.DataFrame:
     wanted = ["user", "item", "scenario"]
     frame = _with_user_and_item(table, wanted, options).filter(wanted)
     frame = frame.assign(**{name: as_text(values) for name, values in frame.items()})
+    frame = _with_ids(frame, ["user", "item"], table)
     for name in ("user", "item"):
         if len(gaps := frame.index[frame[name].isna()]):
             raise HyperrecError(f"{table.where(name)}: pair {gaps[0] + 1} has no {name}")
@@ -84,39 +92,45 @@ def clean_pairs(table: Table, options: DataOptions) -> pd.DataFrame:
 
 
 def clean_nodes(
-    table: Table, node: str, options: DataOptions, notes: list[str]
+    table: Table, node: str, log: pd.Series | None, options: DataOptions, notes: list[str]
 ) -> tuple[pd.DataFrame, list[Column]]:
-    frame = _renamed(table, [node, "label"], options)
-    if node not in frame:
-        frame = frame.rename(columns=standard_names(frame.columns, ["id"], options, table.source))
-        frame = frame.rename(columns={"id": node})
-    if node not in frame:
-        raise HyperrecError(f"{table.source} has no {node} column among {listing(frame.columns)}")
-    frame = _with_ids(frame, [node], table, notes)
+    """A node type's table with a row for each ID, and what became of each attribute.
+
+    Args:
+        log: the distinct IDs of this node type in the interactions, named as their column is
+            written there; `None` for a node type that they lack.
+    """
+    table.frame = _plain_frame(table)
+    key = key_column(table, node, log, options)
+    frame = table.frame.rename(columns={node: f"{node} (original)"} | {key: node})
+    frame = frame.rename(columns=standard_names(frame.columns, ["label"], options, table.source))
+    table.written = {node: key}
+    frame = _with_every_id(_with_ids(frame, [node], table), [node], table, notes)
     if frame[node].duplicated().any():
         frame = frame[~frame.astype("str").duplicated()].reset_index(drop=True)
         if len(twice := frame[node][frame[node].duplicated()]):
             raise HyperrecError(
-                f"{table.source} lists {node} {twice.iloc[0]!r} twice, with different values; "
-                "keep one row, and join several values with |"
+                f"{table.where(node)}: it lists {node} {twice.iloc[0]!r} twice, with different "
+                "values; keep one row, and join several values with |"
             )
-    declared = table.kinds | options.columns.get(node, {})
-    columns = []
+    if log is not None:
+        check_match(frame[node], log, table.where(node), node in options.keys, notes)
+    chosen, columns = options.columns.get(node, {}), []
+    ids = pd.Index(frame[node] if log is None else pd.concat([frame[node], log]).unique())
     for name in frame.columns.drop(node):
-        frame[name], column = type_column(
-            frame[name], node, declared.get(name), options, table.where(name)
-        )
-        if column.kind == "list" and _lists_nodes(frame[name], frame[node]):
-            remark = f"it lists other {node}s, with no dates, so it may describe the test period"
-            column = replace(column, remark=remark)
+        if name not in chosen and lists_ids(frame[name], frame[node], ids):
+            remark = (
+                f"it lists other {node}s, with no dates, so it may describe the test period; "
+                f'to use it, set columns.{node}."{name}" = "list"'
+            )
+            column = Column(node, name, "ignore", remark)
+        else:
+            declared = chosen.get(name, table.kinds.get(name))
+            frame[name], column = type_column(
+                frame[name], node, declared, options, table.where(name)
+            )
         columns.append(column)
     return frame, columns
-
-
-def _lists_nodes(cells: pd.Series, ids: pd.Series) -> bool:
-    listed = split_lists(cells.dropna().head(1000))
-    # Small numbers may be IDs, and as well be sizes.
-    return ids.isin(listed[listed.str.len() > 2].unique()).sum() > 0.1 * listed.nunique()
 
 
 def clean_side_table(
@@ -124,13 +138,14 @@ def clean_side_table(
 ) -> pd.DataFrame:
     # These two choices describe the interactions, not this table.
     options = options.model_copy(update={"weight": None, "timestamp": options.timestamp or None})
-    frame = _renamed(table, [*node_types, *SIDE_COLUMNS], options)
+    frame = _renamed(table, [*node_types, *SIDE_COLUMNS], options, exports=False)
     ids = [node for node in node_types if node in frame]
     if len(ids) > 1 and ("related" in frame or "hyperedge" in frame):
         raise HyperrecError(
-            f"{table.source} has the columns {listing(ids)}, but a hyperedge joins one node type"
+            f"{table.source} has the columns {listing(map(table.written.get, ids))}, "
+            "but a hyperedge joins one node type"
         )
-    frame = _with_ids(frame, ids, table, notes)
+    frame = _with_every_id(_with_ids(frame, ids, table), ids, table, notes)
     if "related" in frame and frame["related"].dtype == object:
         frame = frame.explode("related", ignore_index=True)
     frame = _typed(frame, SIDE_COLUMNS, ids, table, options)
@@ -144,37 +159,88 @@ def _with_user_and_item(table: Table, wanted: Iterable[str], options: DataOption
     frame = _renamed(table, wanted, options)
     for name in ("user", "item"):
         if name not in frame:
+            groups = [table.written[n] for n in ("session", "basket") if n in frame]
+            instead = f", or pass --user {groups[0]!r}" if name == "user" and groups else ""
             raise HyperrecError(
-                f"{table.source} has no {name} column among {listing(frame.columns)}; "
-                f"name it with --{name}"
+                f"{table.source} has no {name} column among {table.columns()}; "
+                f"name it with --{name}{instead}"
             )
     return frame
 
 
-def _renamed(table: Table, wanted: Iterable[str], options: DataOptions) -> pd.DataFrame:
+def _plain_frame(table: Table) -> pd.DataFrame:
     frame = table.frame.rename(columns=str)
     if frame.columns.has_duplicates:
         twice = frame.columns[frame.columns.duplicated()][0]
         raise HyperrecError(f"{table.source} has two columns named {twice!r}")
-    renaming = standard_names(frame.columns, wanted, options, table.source)
-    table.written = {name: written for written, name in renaming.items()}
     for name, dtype in frame.dtypes.items():
         if isinstance(dtype, pd.ArrowDtype) and pa.types.is_nested(dtype.pyarrow_dtype):
             frame[name] = frame[name].astype(object)
-    return frame.rename(columns=renaming).reset_index(drop=True)
+    return frame.reset_index(drop=True)
 
 
-def _with_ids(frame: pd.DataFrame, ids: list[str], table: Table, notes: list[str]) -> pd.DataFrame:
+def _renamed(
+    table: Table, wanted: Iterable[str], options: DataOptions, exports: bool = True
+) -> pd.DataFrame:
+    frame = _plain_frame(table)
+    renaming = standard_names(frame.columns, wanted, options, table.source, exports)
+    table.written = {name: written for written, name in renaming.items()}
+    return frame.rename(columns=renaming)
+
+
+def _with_order_cells_repeated(frame: pd.DataFrame) -> pd.DataFrame:
+    """Some exports write an order's customer, time and status on its first line only."""
+    names = [n for n in frame if n in ("user", "timestamp") or squash(n).endswith("status")]
+    names = [name for name in names if frame[name].hasnans]
+    if "basket" not in frame or not names or holds_collections(frame["basket"]):
+        return frame
+    basket = as_text(frame["basket"])
+    later = basket.eq(basket.shift()) & ~basket.isin(placeholders(basket))
+    first = np.maximum.accumulate(np.where(later, 0, np.arange(len(frame))))
+    names = [name for name in names if frame[name][later].isna().all()]
+    return frame.assign(**{name: frame[name].array.take(first) for name in names})
+
+
+def _with_ids(frame: pd.DataFrame, ids: list[str], table: Table) -> pd.DataFrame:
     for name in ids:
         if holds_collections(frame[name]):
             raise HyperrecError(
                 f"{table.where(name)} holds lists; give each {name} a row of its own"
             )
-    frame = frame.assign(**{name: as_text(frame[name]) for name in ids})
+    return frame.assign(**{name: as_ids(frame[name], table.where(name)) for name in ids})
+
+
+def _without_guests(
+    frame: pd.DataFrame, table: Table, options: DataOptions, notes: list[str]
+) -> pd.DataFrame:
+    """Without the rows whose user or item is a mark for nobody, such as `NULL`."""
+    marks = {name: placeholders(frame[name], options.real_ids) for name in ("user", "item")}
+    nameless = frame["user"].isna() | frame["user"].isin(marks["user"])
+    if options.user is None and nameless.mean() > 0.5:
+        others = (c for c in frame if c != "user" and squash(c) in every_spelling("user", options))
+        for other in (c for c in others if frame[c][nameless].notna().mean() > 0.5):
+            raise HyperrecError(
+                f"{table.where('user')} names nobody in {nameless.mean():.0%} of the rows, but "
+                f"{other!r} does; choose one of the two with --user"
+            )
+    for name, found in marks.items():
+        if found and (marked := frame[name].isin(found)).any():
+            notes.append(
+                f"{table.where(name)}: left out {marked.sum():,} rows with {listing(found)}, which "
+                f"stands for {'guests' if name == 'user' else 'no item'} unless it is in real_ids"
+            )
+            frame = frame[~marked].reset_index(drop=True)
+    return frame
+
+
+def _with_every_id(
+    frame: pd.DataFrame, ids: list[str], table: Table, notes: list[str]
+) -> pd.DataFrame:
     named = frame[ids].notna().all(axis="columns")
     if named.all():
         return frame
-    notes.append(f"{table.source}: left out {(~named).sum():,} rows with no {' or no '.join(ids)}")
+    lacking = " or no ".join(table.written[name] for name in ids)
+    notes.append(f"{table.source}: left out {(~named).sum():,} rows with no {lacking}")
     return frame[named].reset_index(drop=True)
 
 
@@ -191,6 +257,8 @@ def _typed(
             frame[name] = require_numbers(values, options.decimal, where)
         elif name in _LABELS:
             frame[name] = as_text(values)
+        elif name in _GROUPS:
+            frame[name] = as_ids(values, where)
     if "weight" in frame and not (fine := frame["weight"].between(0, _LARGEST_WEIGHT)).all():
         odd = frame["weight"][~fine]
         raise HyperrecError(f"{table.where('weight')}: {odd.iloc[0]} is not a number of 0 or more")

@@ -15,6 +15,7 @@ from hyperrec.data.groups import first_rows, opens_run, stable_order
 from hyperrec.data.kinds import Column
 from hyperrec.data.names import spellings, squash
 from hyperrec.data.options import DataOptions
+from hyperrec.data.order_lines import items_on_lines
 from hyperrec.data.side_pairs import SidePairs, find_side_pairs
 from hyperrec.data.table import Table
 from hyperrec.data.times import as_numbers
@@ -62,16 +63,25 @@ class Dataset:
         self.encodings = {s.source: s.encoding for s in sources.values() if s.encoding}
         self.notes += [note for source in sources.values() for note in source.notes]
         self._drop_ignored(sources)
-        events = clean_interactions(sources.pop("interactions"), self.options, self.notes)
-        events = with_event_column(events, self.options)
+        log = sources.pop("interactions")
+        events = with_event_column(clean_interactions(log, self.options, self.notes), self.options)
 
+        # Other tables may spell the user and the item as the log does.
+        alike = self.options.model_copy(update={n: log.written[n] for n in ("user", "item")})
         described: dict[str, pd.DataFrame] = {}
         for name in list(sources):
-            if node := self._node_type_of(name, sources[name]):
+            if node := _node_type_of(name, sources[name], alike):
+                active = None
+                if node in ("user", "item"):
+                    active = pd.Series(events[node].unique(), name=log.written[node])
                 described[node], columns = clean_nodes(
-                    sources.pop(name), node, self.options, self.notes
+                    sources.pop(name), node, active, self.options, self.notes
                 )
                 self.columns += columns
+        own_tables = [*described]
+        if "item" not in described and (lines := items_on_lines(events, log, self.options)):
+            described["item"], columns = clean_nodes(lines, "item", None, self.options, self.notes)
+            self.columns += columns
         self._check_declared_columns()
         self.vocabularies: dict[str, Vocabulary] = {}
         self.nodes: dict[str, pd.DataFrame] = {}
@@ -84,10 +94,10 @@ class Dataset:
         self.listed = {
             node: np.isin(np.arange(len(ids)), ids.nums(described[node][node]))
             for node, ids in self.vocabularies.items()
-            if node in described
+            if node in own_tables
         }
         self.tables = {
-            name: clean_side_table(source, list(self.nodes), self.options, self.notes)
+            name: clean_side_table(source, list(self.nodes), alike, self.notes)
             for name, source in sources.items()
         }
 
@@ -196,16 +206,6 @@ class Dataset:
                 table.frame = table.frame.drop(columns=column)
                 self.notes.append(f"{table.source}: left out the column {column}, as asked")
 
-    def _node_type_of(self, name: str, table: Table) -> str | None:
-        """`authors` describes the node type `author` if it has that column and no other ID."""
-        if name in ("items", "users"):
-            return name[:-1]
-        columns = {squash(str(column)) for column in table.frame.columns}
-        taken = {*spellings("user", self.options), *spellings("item", self.options)}
-        if columns & {"related", "hyperedge", *taken}:
-            return None
-        return next((n for n in singulars(name) if columns & {*spellings(n, self.options)}), None)
-
     def _check_declared_columns(self) -> None:
         present = {(column.node, column.name) for column in self.columns}
         for node, kinds in self.options.columns.items():
@@ -216,6 +216,16 @@ class Dataset:
                     )
 
 
+def _node_type_of(name: str, table: Table, options: DataOptions) -> str | None:
+    """`authors` describes the node type `author` if it has that column and no other ID."""
+    if name in ("items", "users"):
+        return name[:-1]
+    columns = {squash(str(column)) for column in table.frame.columns}
+    if columns & {"related", "hyperedge", *spellings("user", options), *spellings("item", options)}:
+        return None
+    return next((n for n in singulars(name) if columns & {*spellings(n, options)}), None)
+
+
 def _numbered(
     node: str, events: pd.DataFrame, table: pd.DataFrame | None
 ) -> tuple[Vocabulary, pd.DataFrame, np.ndarray]:
@@ -224,11 +234,6 @@ def _numbered(
     table = nobody if table is None else table
     active = (events if node in ("user", "item") else nobody)[node]
     vocabulary, (nums, rows) = Vocabulary.numbering(active, table[node])
-    if len(nums) and len(rows) and not np.isin(rows, nums).any():
-        raise HyperrecError(
-            f"the {node}s table and the interactions share no {node}: one has IDs like "
-            f"{table[node].iloc[0]!r}, the other like {active.iloc[0]!r}"
-        )
     frame = table.drop(columns=node).set_axis(rows).reindex(range(len(vocabulary)))
     frame.insert(0, node, vocabulary.ids)
     return vocabulary, frame.reset_index(drop=True), nums

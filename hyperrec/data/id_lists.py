@@ -11,9 +11,10 @@ import pandas as pd
 
 from hyperrec.data.dataset import as_table
 from hyperrec.data.ids import as_ids
-from hyperrec.data.names import spellings, squash
+from hyperrec.data.names import every_spelling, spellings, squash
 from hyperrec.data.options import DataOptions
 from hyperrec.data.readers import TYPED_FORMATS, delimited, read_table, stem_and_format
+from hyperrec.data.readers.header import Header
 from hyperrec.data.readers.text import read_text
 from hyperrec.data.table import Table
 from hyperrec.data.vocabulary import Vocabulary
@@ -84,7 +85,7 @@ def _flat(source: object, node: str) -> list[object]:
 
 def _names(node: str, options: DataOptions) -> tuple[list[str], list[str]]:
     """The spellings of the node's column, and of a column that says for whom a row holds."""
-    own = spellings(node, options)
+    own = every_spelling(node, options)
     return own, [
         n for n in spellings("item" if node == "user" else "user", options) if n not in own
     ]
@@ -142,8 +143,8 @@ def _in_file(path: Path, node: str, options: DataOptions, known: Vocabulary) -> 
     titles = next(
         (n for n, line in enumerate(lines) if _cells(line, known)[0] in known), len(lines)
     )
-    if delimited.has_header("\n".join(lines[:titles]), names):
-        table = delimited.read(text, path.name, names, options.quotes)
+    if Header(names).is_in("\n".join(lines[:titles])):
+        table = delimited.read(text, path.name, Header(names), options.quotes)
         return _in_table(table, node, options, known)
     rows = [_cells(line, known) for line in lines]
     if len(rows) == 1 and all(cell in known for cell in rows[0]) and not rows[0][0].isdigit():

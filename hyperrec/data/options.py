@@ -1,6 +1,8 @@
 """What `dataset.toml`, or the keywords of `load` and `Dataset`, can override."""
 
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import field_validator
 
 from hyperrec.settings import Settings
 
@@ -23,6 +25,14 @@ class DataOptions(Settings):
     session: str | None = None
     weight: str | None = None
     split: str | None = None
+    header: dict[str, tuple[str, ...]] = {}  # noqa: RUF012  (pydantic copies defaults)
+    """By table, the columns' names for a file that has none. A bare list is the interactions'."""
+    sheet: dict[str, str] = {}  # noqa: RUF012
+    """By table, the sheet of a workbook to read. A bare name is that of the interactions."""
+    keys: dict[str, str] = {}  # noqa: RUF012
+    """By node type, the column of its table that holds the IDs; by default the one that matches."""
+    real_ids: tuple[str, ...] = ()
+    """IDs such as `0` or `guest` that stand for one user or item, however many rows they have."""
     quotes: bool = True
     """Whether `"` encloses cells of delimited text, or is an ordinary character."""
     encoding: str | None = None
@@ -41,3 +51,8 @@ class DataOptions(Settings):
     """Columns to leave out, in whichever table has them."""
     columns: dict[str, dict[str, Kind]] = {}  # noqa: RUF012  (pydantic copies defaults)
     """The kind of a side column, by node type and then by column."""
+
+    @field_validator("header", "sheet", mode="before")
+    @classmethod
+    def _by_table(cls, value: Any) -> Any:
+        return value if isinstance(value, dict) else {"interactions": value}

@@ -9,7 +9,7 @@ import pandas as pd
 
 from hyperrec.data.clean import clean_pairs, require_columns
 from hyperrec.data.dataset import as_table
-from hyperrec.data.names import spellings
+from hyperrec.data.layout import id_columns
 from hyperrec.data.options import DataOptions
 from hyperrec.data.readers import read_table
 from hyperrec.errors import HyperrecError
@@ -31,8 +31,7 @@ def read_pairs(
     if isinstance(source, str | PathLike):
         if not (path := Path(source)).is_file():
             raise HyperrecError(f"{path} is not a file")
-        ids = {spelling for node in ("user", "item") for spelling in spellings(node, options)}
-        table = read_table(path, ids, options)
+        table = read_table(path, id_columns("pairs", options), options)
     elif isinstance(source, pd.DataFrame):
         table = as_table("pairs", source)
     else:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from hyperrec.data.options import Kind
-from hyperrec.errors import HyperrecError
+from hyperrec.errors import HyperrecError, listing
 
 
 class NotATable(HyperrecError):
@@ -26,6 +26,10 @@ class Table:
     """The file's own name for each standard column."""
     notes: list[str] = field(default_factory=list)
     """What the reader left out."""
+
+    def columns(self) -> str:
+        """The file's own names, for a message."""
+        return listing(self.frame.columns, 40)
 
     def where(self, column: str) -> str:
         return f"{self.source}, column {self.written.get(column, column)!r}"

@@ -1,8 +1,11 @@
 import gzip
+import io
 import json
 import subprocess
 import sys
+import zipfile
 
+import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -36,6 +39,15 @@ def test_a_file_past_a_limit_is_refused_within_little_memory(tmp_path):
         pq.write_table(pa.table(ids | columns), file, compression="zstd", store_schema=False)
         return file.getvalue().to_pybytes()
 
+    def workbook(cells, padding=0):
+        book, file = openpyxl.Workbook(), io.BytesIO()
+        for place, value in {"A1": "user", "B1": "item", **cells}.items():
+            book.active[place] = value
+        book.save(file)
+        with zipfile.ZipFile(file, "a", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr("xl/padding.xml", b" " * padding)
+        return file.getvalue()
+
     long, record = "x" * 9_000_000, '{{"user": 1, "item": 2, "{}": {}}}\n'.format
     repeated = pa.DictionaryArray.from_arrays(pa.repeat(0, 50_000), [long[:1_000_000]])
     files = {
@@ -46,6 +58,11 @@ def test_a_file_past_a_limit_is_refused_within_little_memory(tmp_path):
             "unpack",
         ),
         "gaps.jsonl": ("".join(record(n % 4000, 1) for n in range(10**5)), "unpack"),
+        "padded.xlsx": (workbook({}, padding=260_000_000), "unpack"),
+        "corner.xlsx": (workbook({"ZZ1000000": 1}), "unpack"),
+        "wide.xlsx": (workbook({"XFD1": 1}), "5,000 columns"),
+        "long.json": ("[" + record("a", f'"{long}"') + "]", "8,000,000 bytes"),
+        "deep.json": ("[" * 10**5 + "]" * 10**5, "32 deep"),
         "long.csv": (f"user,item\n1,{long}\n", "8,000,000 bytes"),
         "long.jsonl": (record("a", f'"{long}"'), "8,000,000 bytes"),
         "long.parquet": (parquet(review=[long]), "8,000,000 bytes"),

@@ -138,7 +138,8 @@ def test_long_integer_ids_stay_exact_beside_a_gap(tmp_path):
         ("a.jsonl", b'{"user": 1, "item": [2, 3]}', "holds lists"),
         ("ratings.txt", b"1 10 5\n", "no header"),
         ("train.txt", b"1 10 5\n1 11 4\n", "looks like columns"),
-        ("a.xlsx", b"PK", "the formats are"),
+        ("a.xlsx", b"PK", "not a whole Excel workbook"),
+        ("a.pdf", b"%PDF", "the formats are"),
     ],
     ids=lambda value: str(value)[:30],
 )

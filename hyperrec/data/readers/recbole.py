@@ -1,19 +1,18 @@
 """RecBole's atomic files: tab-separated, with `name:type` in the header."""
 
-from collections.abc import Set
-
 import pandas as pd
 
 from hyperrec.data.kinds import LIST_SEPARATOR, split_lists
 from hyperrec.data.options import Kind
 from hyperrec.data.readers import delimited
+from hyperrec.data.readers.header import Header
 from hyperrec.data.table import Table
 
 _KINDS: dict[str, Kind] = {"float": "number", "float_seq": "ignore"}
 
 
-def read(text: str, source: str, ids: Set[str], quotes: bool) -> Table:
-    table = delimited.read(text, source, ids, quotes)
+def read(text: str, source: str, header: Header, quotes: bool) -> Table:
+    table = delimited.read(text, source, header, quotes)
     fields = [field.partition(":") for field in table.frame.columns]
     table.frame.columns = [name for name, _, _ in fields]
     for name, _, declared in fields:

@@ -1,0 +1,80 @@
+"""JSON records: an array of objects, or one object a line."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hyperrec.data.readers import limits
+from hyperrec.data.readers.header import Header
+from hyperrec.data.table import NotATable, Table
+from hyperrec.errors import HyperrecError, listing
+
+
+def read(text: str, source: str, header: Header) -> Table:
+    records: list[dict[str, object]] = []
+    names: set[str] = set()
+    unit, parse = ("record", _array) if re.match(r"\s*\[", text) else ("line", _lines)
+    for number, record in parse(text, source):
+        if not isinstance(record, dict):
+            fault = HyperrecError if records else NotATable
+            raise fault(
+                f"{source}, {unit} {number}: expected an array of JSON objects, or one whole "
+                "object on each line"
+            )
+        records.append(record)
+        names.update(record)
+        limits.require_columns(len(names), source)
+    limits.require_size(8 * len(records) * len(names), len(text), source)  # gaps take room too
+    # Objects keep long integer IDs exact beside gaps.
+    frame = pd.DataFrame(records, dtype=object)
+    if not (header.count([*filter(None, names)]) or (header.of_nodes and names)):
+        raise NotATable(
+            f"{source}: no field names a user or an item among "
+            f"{listing(frame.columns, 40) or 'none'}; name them with --user and --item"
+        )
+    for name in frame.columns:
+        if frame[name].notna().all():
+            frame[name] = frame[name].infer_objects()
+    return Table(frame, source)
+
+
+def _lines(text: str, source: str) -> Iterator[tuple[int, object]]:
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.strip():
+            if len(line) > limits.ROW_BYTES:
+                raise limits.too_long(f"{source}, line {number}")
+            _require_depth(line, f"{source}, line {number}")
+            try:
+                yield number, _parsed(line)
+            except ValueError:
+                yield number, None
+
+
+def _array(text: str, source: str) -> Iterator[tuple[int, object]]:
+    _require_depth(text, source)
+    try:
+        records = _parsed(text)
+    except ValueError as error:
+        raise NotATable(f"{source} is not valid JSON: {error}") from None
+    for number, record in enumerate(records, 1):
+        if len(text) > limits.ROW_BYTES and len(str(record)) > limits.ROW_BYTES:
+            raise limits.too_long(f"{source}, record {number}")
+        yield number, record
+
+
+def _parsed(text: str) -> Any:
+    value = json.loads(text)
+    if "\\ud" in text or "\\uD" in text:  # half an emoji, where a text was cut short
+        return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+    return value
+
+
+def _require_depth(text: str, place: str) -> None:
+    if text.count("[") + text.count("{") > limits.NESTING:
+        marks = np.frombuffer(re.sub(r'"(?:[^"\\]++|\\.)*+"?', "", text).encode(), "S1")
+        opens = np.isin(marks[np.isin(marks, [b"[", b"]", b"{", b"}"])], [b"[", b"{"])
+        limits.require_depth(np.cumsum(np.where(opens, 1, -1)).max(initial=0), place)

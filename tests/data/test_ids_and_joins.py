@@ -1,0 +1,187 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import hyperrec as hr
+from hyperrec.data import Vocabulary
+
+
+def log(users=None, items=None, **columns):
+    size = len(users if items is None else items)
+    users = [f"u{n % 7}" for n in range(size)] if users is None else users
+    return pd.DataFrame({"uid": users, "product_id": "x" if items is None else items, **columns})
+
+
+def test_whole_numbers_written_as_floats_are_those_numbers():
+    events = log(["17850.0", "17850", "9.00"], ["5.0", "6.0", "5.0"], order_id=["1.0", "1", None])
+    related = pd.DataFrame({"item": ["5.0"], "related": ["6.0"]})
+    users = pd.DataFrame({"user": ["9.0", "17850.0"], "age": [30, 40]})
+    data = hr.Dataset(events, users=users, tables={"pairs": related})
+    assert data.users.to_numpy().tolist() == [["17850", 40], ["9", 30]]
+    assert data.interactions["basket"].dropna().tolist() == ["1", "1"]
+    assert data.tables["pairs"].to_numpy().tolist() == [["5", "6"]]
+
+
+@pytest.mark.parametrize(
+    "ids", [["007", "7"], ["1", "1.0", "1.5"], ["007.0", "7"], ["1E5", "2e10"]]
+)
+def test_other_ids_stay_as_they_are(ids):
+    assert hr.Dataset(log(items=ids)).items["item"].tolist() == ids
+
+
+def test_a_caller_may_write_a_whole_number_either_way():
+    for saved in (["7", "17850"], ["7.0", "17850.0"]):
+        asked = [17850, 17850.0, "17850", "17850.0", np.float32(17850), "007"]
+        rows, unknown = Vocabulary(saved).look_up(asked)
+        assert (rows.tolist(), unknown) == ([1] * 5, ["007"])
+    assert Vocabulary(["1", "1.0"]).look_up(["1.0", "1"])[0].tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        ["9.78014E+12", "B001"],
+        ["9,78014E+12", "12"],
+        ["1.2345678901234568e+17", "12"],
+        ["12345678901234568000.0", "12.0"],
+        [2.0**53, 12],
+        np.array([2**24, 12], np.float32),
+        np.array([1e17, "B001"], object),
+    ],
+)
+def test_a_rounded_id_is_refused(ids):
+    with pytest.raises(hr.HyperrecError, match=r"'product_id'.*rounded"):
+        hr.Dataset(log(items=ids))
+
+
+CUSTOMERS = [str(n % 40 + 1) for n in range(200)]
+
+
+@pytest.mark.parametrize(
+    "mark", ["NA", "NULL", "\\N", "nan", "0", "0.0", "-1", "Guest", "anonymous"]
+)
+@pytest.mark.parametrize("count", [30, 400])
+def test_guests_are_left_out_and_counted(mark, count):
+    data = hr.Dataset(log(CUSTOMERS + [mark] * count))
+    assert data.users["user"].tolist() == sorted(set(CUSTOMERS))
+    assert f"'uid': left out {count} rows" in data.notes[0]
+
+
+@pytest.mark.parametrize("mark", ["NA", "null", "0", "guest"])
+def test_such_an_id_is_someone_if_it_has_an_ordinary_share_or_is_declared(mark):
+    assert len(hr.Dataset(log(CUSTOMERS + [mark] * 8)).users) == 41
+    assert len(hr.Dataset(log(CUSTOMERS + [mark] * 400), real_ids=[mark]).users) == 41
+
+
+def test_marks_for_no_item_and_no_basket():
+    orders = [*map(str, range(20)), *["NULL"] * 20]
+    found = hr.Dataset(log(items=["(not set)", *"abc" * 13], order_id=orders)).interactions
+    assert (len(found), found["basket"].count()) == (39, 19)
+
+
+def test_a_mostly_empty_user_column_beside_a_full_one_is_asked_about():
+    events = log([None, None, "u"], user_pseudo_id=["a", "b", "c"])
+    with pytest.raises(hr.HyperrecError, match=r"'uid'.*'user_pseudo_id'.*--user"):
+        hr.Dataset(events)
+    assert len(hr.Dataset(events, user="user_pseudo_id").users) == 3
+
+
+NUMBERS = np.arange(1, 201)
+BRANDS = [f"brand{n % 7}" for n in NUMBERS]
+
+
+def brands(ids, catalogue, **options):
+    data = hr.Dataset(log(items=ids), pd.DataFrame(catalogue | {"brand": BRANDS}), **options)
+    return data.items.set_index("item")["brand"][[*map(str, ids)]].tolist(), data.notes
+
+
+@pytest.mark.parametrize(
+    "catalogue",
+    [
+        {"id": NUMBERS, "sku": NUMBERS + 100},
+        {"id": NUMBERS + 100, "sku": NUMBERS},
+        {"id": NUMBERS + 100, "sku": [f"S{n}" for n in NUMBERS]},
+        {"item": [f"Thing {n}" for n in NUMBERS], "Artikel": NUMBERS + 100},
+        {"product_id": NUMBERS + 100, "id": NUMBERS[::-1] + 100},
+        {"id": NUMBERS + 100, "rank": NUMBERS[::-1] + 100},
+    ],
+)
+def test_the_column_that_matches_is_joined(catalogue):
+    assert brands(NUMBERS + 100, catalogue) == (BRANDS, [])
+
+
+@pytest.mark.parametrize(
+    ("catalogue", "cause"),
+    [
+        ({"sku": [f"{n:03}" for n in NUMBERS]}, "'sku' has '001' where.*'product_id' has '1'"),
+        ({"sku": NUMBERS + 180}, "'sku' has only 20 of the 200"),
+        ({"sku": NUMBERS + 900}, "share no item"),
+        ({"id": NUMBERS[::-1], "sku": NUMBERS}, "'id' and 'sku' both"),
+        ({"name": [f"Thing {n}" for n in NUMBERS]}, "no item column among name, brand"),
+    ],
+)
+def test_a_poor_or_doubtful_match_is_refused(catalogue, cause):
+    with pytest.raises(hr.HyperrecError, match=cause):
+        brands(NUMBERS, catalogue)
+
+
+def test_a_chosen_column_is_joined_and_gaps_are_counted():
+    assert brands(NUMBERS, {"id": NUMBERS[::-1], "sku": NUMBERS}, keys={"item": "sku"})[0] == BRANDS
+    assert "lacks 180 of" in brands(NUMBERS, {"sku": NUMBERS + 180}, keys={"item": "sku"})[1][0]
+    assert "lacks 3 of the log's 200 items" in brands(NUMBERS, {"sku": NUMBERS + 3})[1][0]
+
+
+def kind(name, cells, ids, **options):
+    catalogue = pd.DataFrame({"item": ids, name: cells})
+    return hr.Dataset(log(items=ids), catalogue, **options).columns[0].kind
+
+
+@pytest.mark.parametrize("join", [*(s.join for s in ("|", ",", "; ", " ", "/", "-")), str, list])
+@pytest.mark.parametrize("form", ["{}", "B00{}", "AB-{}"])
+@pytest.mark.parametrize("name", ["also_bought", "x"])
+def test_a_column_that_lists_items_is_left_out_unless_declared(join, form, name):
+    if (form, join) == ("AB-{}", "-".join):
+        form = "AB_{}"
+    ids, rng = [form.format(n) for n in range(60)], np.random.default_rng(0)
+    cells = [join(rng.choice(ids, 3).tolist()) for _ in ids]
+    assert kind(name, cells, ids) == "ignore"
+    assert kind(name, cells, ids, columns={"item": {name: "list"}}) == "list"
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"),
+    [("fits", "{}|42".format), ("shelf_id", "{}".format), ("title", "Pack of {} cups".format)],
+)
+def test_small_numbers_that_equal_ids_by_chance_are_attributes(name, cell):
+    cells = [cell(n % (200 if name == "title" else 9)) for n in NUMBERS]
+    assert kind(name, cells, NUMBERS) != "ignore"
+
+
+def test_columns_of_order_lines_that_describe_the_item_are_its_attributes():
+    rng = np.random.default_rng(0)
+    item, user = rng.integers(30, size=900), rng.integers(100, size=900)
+    titles = [f"Tea cup number {n}" for n in range(30)]
+    lines = pd.DataFrame({"user": user, "item": item + 100, "position": range(900)}).assign(
+        Description=np.take(titles, item),
+        Marke=[f"Make {n % 4}" for n in item],
+        Quantity=1,
+        Country=np.where(user < 5, "France", "Spain"),
+        colour=rng.choice(["red", "blue"], 900, p=[0.9, 0.1]),
+        channel=rng.choice(["web", "app", "shop"], 900, p=[0.96, 0.02, 0.02]),
+        n=np.bincount(item)[item],
+        sales_tier=[f"Tier {n % 4}" for n in np.bincount(item)[item]],
+    )
+    lines.loc[::17, "Description"], lines.loc[1::41, "Description"] = None, "damaged"
+    data = hr.Dataset(lines)
+    assert data.items.to_numpy().tolist() == [
+        [str(100 + n), titles[n], f"Make {n % 4}"] for n in range(30)
+    ]
+    assert {*lines} == {*data.interactions}
+    assert not data.listed
+    assert list(hr.Dataset(lines, pd.DataFrame({"item": range(100, 130)})).items) == ["item"]
+
+
+def test_late_lines_do_not_change_an_attribute():
+    lines = log(items=["cup"] * 30, position=range(30, 0, -1), brand=["SALE"] * 20 + ["Acme"] * 10)
+    data = hr.Dataset(lines, columns={"item": {"brand": "category"}})
+    assert data.items["brand"].str.lower().tolist() == ["acme"]
