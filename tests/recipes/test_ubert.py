@@ -151,6 +151,13 @@ def test_it_learns_what_biases_cannot(trained):
     assert rating < 0.3
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_pretraining_learns_the_rating_from_any_start(seed):
+    settings = {"train.epochs": 4, "ubert.epochs": 1, "model.dim": 8}
+    log = quick_fit(hr.Dataset(reviews()), "ubert", settings, seed=seed).manifest["log"]
+    assert log[3]["loss"]["review's rating"] < 0.1  # the mean rating gets 1
+
+
 def test_evaluate_reports_the_errors_of_predict(trained, cli):
     run, test = hr.load_run(trained), reviews().query("position == 6")
     errors = run.predict(test)["prediction"].to_numpy() - test["rating"]

@@ -24,6 +24,9 @@ class Pretraining(nn.Module):
         self.projection = nn.Parameter(_main_axes(corpus, dim))
         self.context = nn.Sequential(nn.Linear(2 * dim, dim), nn.GELU(), nn.LayerNorm(dim))
         self.word, self.rating = nn.Linear(dim, max(len(corpus.words), 1)), nn.Linear(dim, 1)
+        # From a random start, the reader below is first taught to fit the head's own noise.
+        nn.init.zeros_(self.rating.weight)
+        nn.init.zeros_(self.rating.bias)
 
     def project(self, states: Tensor) -> Tensor:
         return F.layer_norm(F.linear(states, self.projection.to(states)), [self.settings.dim])
