@@ -2,6 +2,7 @@
 
 import os
 from contextlib import contextmanager
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,9 @@ from hyperrec.training import Checkpoint
 TRAINED_RECIPES = ["fused", "uprth", "precise", "said", "mpt", "ubert", "sasrec", "lightgcn"]
 EMBEDDING_RECIPES = [*TRAINED_RECIPES, "spectral"]
 RECIPES = [*EMBEDDING_RECIPES, "transitions", "itemknn", "popular"]
+TEXT_RECIPES = ["precise", "said", "mpt"]
+SEED = 0
+"""Added to the seed of every `quick_fit`. pytest's `--seed` sets it."""
 AWKWARD_IDS = ["007", "7", "1e3", "NA", "null", "9007199254740993", "Zoë", "New York", "a,b"]
 
 
@@ -52,25 +56,59 @@ def two_domains(users=150, seed=0):
     return pd.DataFrame(rows, columns=["user", "item", "position", "scenario"])
 
 
-def quick_fit(data, recipe="uprth", settings=None, **options):
-    """With a tiny language model where the recipe is about text, and else with none.
+def has_text(data):
+    return any(column.kind == "text" for column in data.columns)
+
+
+def with_titles(data, titles=None):
+    """By default a title spells the item's row, and so says nothing of who takes the item."""
+    items = data.items.assign(title=titles or [f"item {n}" for n in range(len(data.items))])
+    kinds = {"item": {"title": "text"}}
+    return hr.Dataset(data.interactions, items, data.users, data.tables, columns=kinds)
+
+
+def quick_fit(data, recipe="uprth", settings=None, seed=0, **options):
+    """With a tiny language model where the recipe and the data have text, and else with none.
 
     `ubert` gets reviews and ratings if the data has none.
     """
     quick = {"train.epochs": 3} | ({"model.backbone": "random"} if recipe == "mpt" else {})
     data = data if isinstance(data, hr.Dataset) else hr.load(data)
-    has_text = any(column.kind == "text" for column in data.columns)
     if recipe == "ubert" and "review" not in data.interactions:
         rows = data.interactions
         rows = rows.assign(review="good " + rows["item"], rating=data.item_num % 5)
         data = hr.Dataset(rows, data.items, data.users, data.tables)
         quick["ubert.mask_rate"] = 1
-    if recipe == "ubert" or (recipe in ("precise", "said", "mpt") and has_text):
+    if recipe == "ubert" or (recipe in TEXT_RECIPES and has_text(data)):
         model = language_model("gpt2" if recipe == "said" else "bert")
         quick |= {"model.text_model": model, "model.text_tokens": 24}
-    elif recipe in ("fused", "precise", "said", "mpt"):
+    elif recipe in ("fused", *TEXT_RECIPES):
         quick["model.text"] = "none"
-    return hr.fit(data, recipe, settings=quick | (settings or {}), verbose=False, **options)
+    settings = quick | (settings or {})
+    return hr.fit(data, recipe, settings=settings, seed=SEED + seed, verbose=False, **options)
+
+
+def whole_fit(data, recipe, settings=None, **options):
+    """A `quick_fit` in which a recipe that is about text reads some, whatever the data holds."""
+    if recipe in TEXT_RECIPES and not has_text(data):
+        data = with_titles(data)
+    run = quick_fit(data, recipe, settings, **options)
+    if recipe in TEXT_RECIPES and len(data.items) > 1:  # a column with one value is left out
+        assert run.manifest["settings"]["model"]["text"] != "none"
+        assert run.manifest["chosen"]["text_columns"]
+        assert ("said" in run.manifest["chosen"]) == (recipe == "said")
+    return run
+
+
+@cache
+def learned_board(recipe):
+    """A run that has learned the checkerboard. Tests share it, so they must not change it."""
+    data = hr.Dataset(*checkerboard())
+    if recipe in TEXT_RECIPES:
+        words = ["aaa bab", "cdc ddd", "efe fff", "ghg hhh"]
+        numbers = data.items["item"].str[1:].astype(int)
+        data = with_titles(data, [f"{words[n % 4]} {n}" for n in numbers])
+    return whole_fit(data, recipe, {"train.epochs": 20})
 
 
 def parts(split):

@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,16 @@ from helpers import AWKWARD_IDS, quick_fit
 import hyperrec as hr
 
 GALLERY = Path(__file__).parents[2] / "tasks"
+
+
+@pytest.fixture(scope="module")
+def two_rows(tmp_path_factory):
+    """A folder with `a.csv`, and its runs `popular` and `uprth`."""
+    folder = tmp_path_factory.mktemp("two-rows")
+    (folder / "a.csv").write_text("user,item\na,1\nb,2\n")
+    for recipe in ("popular", "uprth"):
+        quick_fit(folder / "a.csv", recipe, out=folder / recipe)
+    return folder
 
 
 def test_the_main_job(cli, shop_folder, shop):
@@ -127,11 +138,11 @@ def test_csv_holds_ids_verbatim_unless_a_spreadsheet_would_run_them(cli):
         ("frobnicate", "frobnicate"),
     ],
 )
-def test_a_fault_gets_one_line_and_leaves_nothing(cli, arguments, cause):
-    Path("a.csv").write_text("user,item\na,1\nb,2\n")
+def test_a_fault_gets_one_line_and_leaves_nothing(cli, two_rows, arguments, cause):
+    shutil.copy(two_rows / "a.csv", ".")
+    shutil.copytree(two_rows / "popular", "run")
     Path("broken.py").write_text("def f(:\n")
     Path("empty.py").write_text("")
-    quick_fit("a.csv", "popular", out="run")
     status, out, said = cli(*arguments.split())
     assert (status > 0, out, said.count("\n")) == (True, "", 1)
     assert cause in said
@@ -152,9 +163,9 @@ def test_the_demo_beats_popularity_and_keeps_an_earlier_demo(cli):
 @pytest.mark.parametrize(
     "arguments", ["--help", "inspect a.csv", "evaluate run", "export run --out out"]
 )
-def test_light_commands_do_not_import_torch(tmp_path, arguments):
-    (tmp_path / "a.csv").write_text("user,item\na,1\nb,2\n")
-    quick_fit(tmp_path / "a.csv", out=tmp_path / "run")
+def test_light_commands_do_not_import_torch(tmp_path, two_rows, arguments):
+    shutil.copy(two_rows / "a.csv", tmp_path)
+    shutil.copytree(two_rows / "uprth", tmp_path / "run")
     line = [sys.executable, "-X", "importtime", "-m", "hyperrec", *arguments.split()]
     imported = subprocess.run(line, cwd=tmp_path, check=True, capture_output=True, text=True).stderr
     assert " typer\n" in imported

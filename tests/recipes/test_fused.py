@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import checkerboard, events, quick_fit
+from helpers import checkerboard, events, precision, quick_fit
 
 import hyperrec as hr
 from hyperrec.data import Folds, Histories, Part, make_split
@@ -123,10 +123,10 @@ def test_another_node_type_gets_vectors_from_its_tasks():
 
 
 @pytest.mark.parametrize("fusion", ["sum", "concat", "none"])
-def test_each_fusion_learns_in_full_precision_too(board, fusion, monkeypatch):
-    monkeypatch.setattr("hyperrec.nn.precision.has_bfloat16", lambda device: False)
+def test_each_fusion_learns_in_full_precision_too(board, fusion):
     settings = {"model.fusion": fusion, "model.spectral": 0, "train.epochs": 20}
-    assert quick_fit(board, "fused", settings).evaluate(3)["test"]["recall@3"] > 0.9
+    with precision("float32"):
+        assert quick_fit(board, "fused", settings).evaluate(3)["test"]["recall@3"] > 0.9
 
 
 def test_transitions_equal_the_formula():

@@ -1,3 +1,4 @@
+import helpers
 import numpy as np
 import pytest
 import torch
@@ -17,7 +18,8 @@ def few_unseen_chains(monkeypatch):
 
 
 def pretrain(out, settings=None, **options):
-    return hr.pretrain_mpt(out, settings=TINY | (settings or {}), verbose=False, **options)
+    settings = TINY | (settings or {})
+    return hr.pretrain_mpt(out, settings=settings, seed=helpers.SEED, verbose=False, **options)
 
 
 def test_it_learns_transitions_in_context(tmp_path):

@@ -54,7 +54,10 @@ def test_the_language_models_last_layer_trains_when_it_should(shop, thaw, expect
 
 
 def test_the_first_stage_of_alternate_training_is_that_of_a_frozen_model(shop):
-    after, never = (quick_fit(shop, "precise", {"model.thaw": t}) for t in ("after", "never"))
+    after, never = (
+        quick_fit(shop, "precise", {"model.thaw": thaw, "targeted.epochs": 0})
+        for thaw in ("after", "never")
+    )
     assert [r["loss"] for r in after.manifest["log"][:3]] == [
         r["loss"] for r in never.manifest["log"][:3]
     ]

@@ -6,7 +6,7 @@ from io import StringIO
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import EMBEDDING_RECIPES, RECIPES, quick_fit, two_domains
+from helpers import EMBEDDING_RECIPES, RECIPES, quick_fit, two_domains, whole_fit
 
 import hyperrec as hr
 from hyperrec.data import make_split
@@ -20,7 +20,7 @@ FORMS = [(recipe, {}) for recipe in RECIPES] + [("fused", {"model.sequence": "pr
 def test_the_commands_agree_in_a_scenario(recipe, settings, cli, tmp_path):
     if recipe == "precise" or settings:
         settings = settings | {"targeted.keep": "always"}
-    quick_fit(hr.Dataset(ROWS), recipe, settings).save("run")
+    whole_fit(hr.Dataset(ROWS), recipe, settings).save("run")
     overall = json.loads(cli("evaluate", "run", "--json")[1])
     for scenario in ("food", "tool"):
         figures = json.loads(cli("evaluate", "run", "--json", "--scenario", scenario)[1])

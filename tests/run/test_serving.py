@@ -3,39 +3,77 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import RECIPES, quick_fit, two_domains
+from helpers import RECIPES, learned_board, quick_fit, two_domains, whole_fit
+from torch.nn import functional as F
 
 import hyperrec as hr
+from hyperrec.recipes.fused.network import Network
 
 
 @pytest.fixture(scope="module")
 def saved(shop, tmp_path_factory):
-    settings = {"model.text": "none", "train.epochs": 3}
-    hr.fit(shop, settings=settings, out=(folder := tmp_path_factory.mktemp("run")), verbose=False)
+    quick_fit(shop, "fused", out=(folder := tmp_path_factory.mktemp("run")))
     return folder
 
 
-@pytest.mark.parametrize(
-    ("recipe", "settings"),
-    [(recipe, {}) for recipe in RECIPES if recipe not in ("lightgcn", "ubert")]
-    + [("fused", {"model.sequence": kind}) for kind in ("pool", "gru")]
-    + [("mpt", {"model.lora": 2})],
-)
-def test_a_raw_history_gives_what_a_user_with_it_gets(board, recipe, settings, tmp_path):
-    if recipe in ("fused", "uprth"):
-        settings = settings | {"model.fusion": "none"}  # a raw history is in no user's hyperedge
-    quick_fit(board, recipe, settings, out=tmp_path)
-    run = hr.load_run(tmp_path)
-    for user in ("u0", "u7"):
-        found = run.recommend(history=board.interactions.query("user == @user")["item"])
+def assert_raw_histories_give_the_users_lists(run, data):
+    for user in data.users["user"][[0, 7]]:
+        found = run.recommend(history=data.interactions.query("user == @user")["item"])
         expected = run.recommend(user)
         assert list(found["item"]) == list(expected["item"])
         assert list(found["score"]) == pytest.approx(list(expected["score"]), abs=1e-3)
 
 
+# The other three also have a vector, reviews or tasks of the user, and a raw history has no user.
+@pytest.mark.parametrize(
+    ("recipe", "settings"),
+    [(recipe, {}) for recipe in RECIPES if recipe not in ("lightgcn", "ubert", "fused")]
+    + [("mpt", {"model.lora": 2})],
+)
+def test_a_raw_history_gives_what_a_user_with_it_gets(board, recipe, settings, tmp_path):
+    (whole_fit(board, recipe, settings) if settings else learned_board(recipe)).save(tmp_path)
+    assert_raw_histories_give_the_users_lists(hr.load_run(tmp_path), board)
+
+
+@pytest.mark.parametrize("sequence", ["transformer", "pool", "gru"])
+@pytest.mark.parametrize("fusion", ["attention", "none"])
+def test_it_does_so_in_the_default_but_for_the_users_ta_layer(
+    board, sequence, fusion, tmp_path, monkeypatch
+):
+    if fusion != "none":  # the items' TA layers stay
+        monkeypatch.setattr(Network, "users", lambda self, states, *_: F.normalize(states))
+    quick_fit(board, "fused", {"model.sequence": sequence, "model.fusion": fusion}, out=tmp_path)
+    run = hr.load_run(tmp_path)
+    assert ("item.genre" in str(run.manifest["attention"])) == (fusion != "none")
+    assert_raw_histories_give_the_users_lists(run, board)
+
+
+def test_the_default_reads_a_raw_history_as_its_user_less_the_user_tasks(saved, shop):
+    run = hr.load_run(saved)
+    chosen, known = run.manifest["chosen"], run.embeddings("user")
+    histories = shop.interactions.groupby("user")["item"].agg(list)[:20]
+    gaps = known.loc[histories.index].to_numpy() - np.stack(histories.map(run.embed))
+    trained, counted = np.split(gaps, [chosen["dim"]], axis=1)
+    assert counted == pytest.approx(0, abs=1e-4)
+    # The layer takes one unit vector to another, and the step between them has this weight.
+    most = 2 * abs(chosen["weights"]["user tasks"])
+    assert np.linalg.norm(trained, axis=1).max() <= most + 1e-3
+
+
+def test_where_a_history_tells_all_the_default_gives_it_nearly_the_users_vector(board):
+    run = learned_board("fused")
+    for user, history in board.interactions.groupby("user")["item"]:
+        raw, known = np.asarray(run.embed(history)), run.embeddings("user").loc[user]
+        assert raw @ known > 0.9 * np.linalg.norm(raw) * np.linalg.norm(known)
+        # Two items of the user's own group are left.
+        assert set(run.recommend(history=history, k=2)["item"]) == set(
+            run.recommend(user, k=2)["item"]
+        )
+
+
 @pytest.mark.parametrize("recipe", RECIPES[:-1])
-def test_a_new_user_with_two_known_items_and_one_unknown(board, recipe):
-    run = quick_fit(board, recipe, {"train.epochs": 20})
+def test_a_new_user_with_two_known_items_and_one_unknown(recipe):
+    run = learned_board(recipe)
     before = run.recommend()
     with pytest.warns(match="knows no item 'zz'"):
         found = run.recommend(history=["i1", "zz", "i5"], k=4)

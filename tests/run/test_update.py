@@ -20,6 +20,9 @@ WORDS = np.array(["aaa bab", "cdc ddd", "efe fff", "ghg hhh"])
 ROWS = checkerboard()[0]
 ROWS = ROWS.assign(rating=4, review="good " + ROWS["item"].map(lambda i: WORDS[int(i[1:]) % 4]))
 NEW = [f"i{n}" for n in range(100, 120)]  # they sort among the old ones
+# Old and new titles end alike. An untrained language model knows no meanings, so it would take an
+# ending that only the new ones share, such as "i1..", for a fifth group.
+CODES = np.random.default_rng(0).permutation(np.arange(10, 100))
 
 
 def group(ids):
@@ -28,7 +31,7 @@ def group(ids):
 
 def shop(rows=ROWS, new=(), columns=("genre", "title"), **tables):
     ids = [*(f"i{n}" for n in range(40)), *new]
-    titles = [f"{WORDS[g]} {name}" for g, name in zip(group(ids), ids, strict=True)]
+    titles = [f"{WORDS[g]} {code}" for g, code in zip(group(ids), CODES, strict=False)]
     items = pd.DataFrame({"item": ids, "genre": [f"g{g}" for g in group(ids)], "title": titles})
     return hr.Dataset(rows, items[["item", *columns]], **tables)
 
@@ -94,10 +97,17 @@ def test_new_items_are_placed_as_cold_ones_are(recipe, column, settings):
     assert set(group(updated.recommend(history=NEW[:1], k=3)["item"])) == {0}
 
 
-def test_a_new_twin_of_a_cold_item_gets_its_vector():
-    items = shop(new=NEW).items
-    settings = {"model.text": "sentence", "model.text_model": language_model(), "model.spectral": 0}
-    run = quick_fit(hr.Dataset(ROWS, items[["item", "title"]]), "fused", settings, tasks=[])
+@pytest.mark.parametrize(
+    ("recipe", "settings"),
+    [
+        ("fused", {"model.text": "sentence", "model.spectral": 0}),
+        ("precise", {"model.thaw": "always"}),
+        ("mpt", {}),
+    ],
+)
+def test_a_new_twin_of_a_cold_item_gets_its_vector(recipe, settings):
+    items, settings = shop(new=NEW).items, settings | {"model.text_model": language_model()}
+    run = quick_fit(hr.Dataset(ROWS, items[["item", "title"]]), recipe, settings, tasks=[])
     twin = items.query("item == 'i100'").assign(item="twin")
     vectors = update(run, hr.Dataset(ROWS, pd.concat([items, twin]))).embeddings()
     assert vectors.loc["twin"] @ vectors.loc["i100"] > 0.99
