@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from hyperrec.data.ids import as_ids, lists_ids, placeholders
 from hyperrec.data.joins import check_match, key_column
-from hyperrec.data.kinds import Column, split_lists, type_column
+from hyperrec.data.kinds import Column, type_column
+from hyperrec.data.lists import split_lists
 from hyperrec.data.names import (
     INTERACTION_COLUMNS,
     PART_NAMES,
@@ -21,7 +22,8 @@ from hyperrec.data.names import (
 from hyperrec.data.numbers import plain_numbers, require_numbers
 from hyperrec.data.options import DataOptions
 from hyperrec.data.table import Table
-from hyperrec.data.times import parse_times, with_clock_in_date
+from hyperrec.data.time_column import with_time_column
+from hyperrec.data.times import parse_times
 from hyperrec.data.vocabulary import as_text, holds_collections
 from hyperrec.errors import HyperrecError, listing
 
@@ -35,7 +37,8 @@ _GROUPS = ("basket", "session", "related", "hyperedge")
 def clean_interactions(table: Table, options: DataOptions, notes: list[str]) -> pd.DataFrame:
     """The log under standard names and types, less the rows that lack a user, an item or a time."""
     require_columns(table, (chosen_column(name, options) for name in INTERACTION_COLUMNS))
-    table.frame = with_clock_in_date(table.frame, options)
+    table.frame = _plain_frame(table)
+    table.frame, options = with_time_column(table, options)
     frame = _with_user_and_item(table, INTERACTION_COLUMNS, options)
     frame = _with_order_cells_repeated(frame)
     frame = _without_guests(_with_ids(frame, ["user", "item"], table), table, options, notes)
@@ -92,13 +95,19 @@ def clean_pairs(table: Table, options: DataOptions) -> pd.DataFrame:
 
 
 def clean_nodes(
-    table: Table, node: str, log: pd.Series | None, options: DataOptions, notes: list[str]
+    table: Table,
+    node: str,
+    log: pd.Series | None,
+    events: pd.DataFrame,
+    options: DataOptions,
+    notes: list[str],
 ) -> tuple[pd.DataFrame, list[Column]]:
     """A node type's table with a row for each ID, and what became of each attribute.
 
     Args:
         log: the distinct IDs of this node type in the interactions, named as their column is
             written there; `None` for a node type that they lack.
+        events: the cleaned interactions.
     """
     table.frame = _plain_frame(table)
     key = key_column(table, node, log, options)
@@ -117,6 +126,7 @@ def clean_nodes(
         check_match(frame[node], log, table.where(node), node in options.keys, notes)
     chosen, columns = options.columns.get(node, {}), []
     ids = pd.Index(frame[node] if log is None else pd.concat([frame[node], log]).unique())
+    named = [x for _, x in events.filter(["user", "item", "basket", "session"]).items()]
     for name in frame.columns.drop(node):
         if name not in chosen and lists_ids(frame[name], frame[node], ids):
             remark = (
@@ -127,7 +137,7 @@ def clean_nodes(
         else:
             declared = chosen.get(name, table.kinds.get(name))
             frame[name], column = type_column(
-                frame[name], node, declared, options, table.where(name)
+                frame[name], node, declared, options, table.where(name), named
             )
         columns.append(column)
     return frame, columns

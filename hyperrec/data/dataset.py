@@ -75,12 +75,14 @@ class Dataset:
                 if node in ("user", "item"):
                     active = pd.Series(events[node].unique(), name=log.written[node])
                 described[node], columns = clean_nodes(
-                    sources.pop(name), node, active, self.options, self.notes
+                    sources.pop(name), node, active, events, self.options, self.notes
                 )
                 self.columns += columns
         own_tables = [*described]
         if "item" not in described and (lines := items_on_lines(events, log, self.options)):
-            described["item"], columns = clean_nodes(lines, "item", None, self.options, self.notes)
+            described["item"], columns = clean_nodes(
+                lines, "item", None, events, self.options, self.notes
+            )
             self.columns += columns
         self._check_declared_columns()
         self.vocabularies: dict[str, Vocabulary] = {}

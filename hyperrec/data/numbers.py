@@ -8,12 +8,13 @@ import pyarrow as pa
 
 from hyperrec.errors import HyperrecError
 
-_MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"]
+_MISSING = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-", "?"]
 _DECORATION = "[\\s\u00a0\u202f$€£¥₹%]"
 _NOTATION = {
-    ".": r"[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?",
+    ".": r"[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?",
     ",": r"[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)(?:[eE][+-]?\d+)?",
 }
+_GROUPED = r"[+-]?(?:0|[1-9]\d{0,2}(?:\.\d{3})?)"
 
 
 def without_blanks(values: pd.Series) -> pd.Series:
@@ -28,19 +29,20 @@ def parse_numbers(values: pd.Series, decimal: str | None, where: str) -> pd.Seri
         return values.astype("float64")
     with suppress(pa.ArrowInvalid):  # plain numbers need none of the patterns
         numbers = values.astype("str").astype("float64[pyarrow]").astype("float64")
-        if decimal != "," and not np.isinf(numbers).any():
+        settled = decimal == "." or (decimal is None and not _points_in_doubt(values.astype("str")))
+        if settled and not np.isinf(numbers).any():
             return numbers
     text = values.astype("str").str.replace(_DECORATION, "", regex=True).str.replace("−", "-")
     fits = {mark: text.str.fullmatch(pattern) for mark, pattern in _NOTATION.items()}
     if decimal is None:
         point, comma = int(fits["."].sum()), int(fits[","].sum())
-        # A lone `1.200` is taken as written, since a point is the default mark.
-        doubtful = fits["."] & fits[","] & text.str.contains(",", regex=False)
-        if point == comma and doubtful.any():
-            raise HyperrecError(
-                f"{where}: the comma in {values[doubtful].iloc[0]!r} could mark decimals or "
-                'thousands; set decimal = "," or "." in dataset.toml'
-            )
+        for mark, name in ((",", "comma"), (".", "point")) if point == comma else ():
+            doubtful = fits["."] & fits[","] & text.str.contains(mark, regex=False)
+            if doubtful.any() and (mark == "," or _points_in_doubt(text[fits["."]])):
+                raise HyperrecError(
+                    f"{where}: the {name} in {values[doubtful].iloc[0]!r} could mark decimals or "
+                    'thousands; set decimal = "," or "." in dataset.toml'
+                )
         decimal = "." if point >= comma else ","
     thousands = "," if decimal == "." else "."
     plain = text.where(fits[decimal]).str.replace(thousands, "").str.replace(decimal, ".")
@@ -63,6 +65,20 @@ def plain_numbers(values: pd.Series) -> pd.Series:
         present.empty
         or values.dtype != "str"
         or not present.str.fullmatch(r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?").all()
+        or _points_in_doubt(present)
     ):
         return values
     return pd.to_numeric(values)
+
+
+def _points_in_doubt(text: pd.Series) -> bool:
+    """Whether every point could mark thousands, and would then change the order: `1.200`, `950`."""
+    if not text.head(100).dropna().str.fullmatch(_GROUPED).all():  # most columns show it at once
+        return False
+    text = text.dropna()
+    pointed = text.str.contains(".", regex=False)
+    if not pointed.any() or not text.str.fullmatch(_GROUPED).all():
+        return False
+    # A program that writes `4` and `4.125` drops the zeros at the end, and keeps to one scale.
+    whole = "[1-9]" if text[pointed].str.endswith("0").any() else r"[1-9]\d"
+    return bool(text[~pointed].str.contains(whole).any())

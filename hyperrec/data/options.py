@@ -38,7 +38,8 @@ class DataOptions(Settings):
     encoding: str | None = None
     """The encoding of text files."""
     date_format: str | None = None
-    """A `strptime` format for timestamps, such as `%d/%m/%Y`; or `serial`, a count of days."""
+    """A `strptime` format for timestamps, such as `%d/%m/%Y`. For numbers, `serial` reads a
+    spreadsheet's count of days, and `counter` reads only an order."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark of numbers written as text."""
     target: list[str] | str | None = None

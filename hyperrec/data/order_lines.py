@@ -7,6 +7,7 @@ import pandas as pd
 
 from hyperrec.data.names import INTERACTION_COLUMNS, squash
 from hyperrec.data.options import DataOptions
+from hyperrec.data.patterns import contains
 from hyperrec.data.table import Table
 from hyperrec.data.vocabulary import as_text, holds_collections
 
@@ -80,7 +81,7 @@ def _is_wording(cells: pd.Series) -> bool:
     if cells.dtype.kind != "O" or holds_collections(cells):
         return False
     text = as_text(cells).dropna()
-    return text.nunique() > 2 and text.str.contains(r"\pL\pL").mean() > 0.9
+    return text.nunique() > 2 and contains(text, r"\pL\pL").mean() > 0.9
 
 
 def _dissent(item: np.ndarray, value: np.ndarray) -> int:

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from hyperrec.data.groups import first_rows, is_first
-from hyperrec.data.kinds import HIDDEN_COLUMNS, LIST_SEPARATOR, Column
+from hyperrec.data.kinds import HIDDEN_COLUMNS, Column
+from hyperrec.data.lists import LIST_SEPARATOR
 from hyperrec.data.vocabulary import as_text
 
 if TYPE_CHECKING:

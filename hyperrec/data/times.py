@@ -1,128 +1,65 @@
-"""Timestamps: epoch numbers, and dates in one format a column."""
+"""The time of an event, however the file writes it."""
 
 import numpy as np
 import pandas as pd
 
-from hyperrec.data.names import squash
+from hyperrec.data.dates import in_utc, read_dates, without_placeholders
+from hyperrec.data.epochs import COUNTER, SERIAL, from_days, read_numbers
 from hyperrec.data.numbers import require_numbers, without_blanks
-from hyperrec.data.options import DataOptions
+from hyperrec.data.patterns import contains, spread
+from hyperrec.data.vocabulary import as_text
 from hyperrec.errors import HyperrecError
 
-_NUMERIC_DATES = [
-    separator.join(order)
-    for separator in "/.- "
-    for year in ("%Y", "%y")
-    for order in (("%d", "%m", year), ("%m", "%d", year))
-]
-_OTHER_DATES = [
-    *("%y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%m %d, %Y", "%d-%b-%Y", "%d-%b-%y"),
-    *("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y"),
-]
-_CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
-_FORMATS = [date + clock for date in _NUMERIC_DATES + _OTHER_DATES for clock in _CLOCKS]
-_NUMBER = r"[+-]?\d+(?:[.,]\d+)?(?:[eE]\+?\d+)?"
-ISO_DATE = r"\d{4}-\d{2}-\d{2}"
-SERIAL = "serial"
-"""The date format of a spreadsheet's count of days."""
-_SERIAL_OF_1970 = 25_569
-
-# Below this, which is 1973 in seconds, a number is a counter and gives only an order.
-_SMALLEST_EPOCH = 1e8
+NUMBER = r"^[+-]?\d+(?:[.,]\d+)?(?:[eE]\+?\d+)?$"
+NO_DATE = r"^(?:0+[-/.]0+[-/.]0+\b|(?:0|-1|-?infinity)$)"
+_ROUNDED = r"^\d(?:[.,]\d{1,5})?[eE]\+?(?:0?[7-9]|1\d)$"
+# With its fraction of a second, 20240301103059999 has more digits than a float holds.
+_LONG_STAMP = r"^20[0-3]\d[01]\d[0-3]\d{10,}$"
 
 
 def parse_times(
     values: pd.Series, date_format: str | None, decimal: str | None, where: str
 ) -> pd.Series:
-    """UTC datetimes without a zone, or numbers where the column is a mere counter."""
+    """Read a column of times.
+
+    Args:
+        values: datetimes, numbers or text.
+        date_format: a `strptime` format, `serial` or `counter`; or None to infer the format.
+        decimal: the decimal mark of numbers written as text, if it is known.
+        where: the file and column, for messages.
+
+    Returns:
+        UTC datetimes without a zone, or floats if the column is only a counter. Blank cells, and
+        placeholders such as 0 or 9999-12-31 among real dates, are missing.
+    """
     if pd.api.types.is_datetime64_any_dtype(values):
-        return _utc(pd.to_datetime(values, utc=True))
-    if date_format == SERIAL:
-        days = require_numbers(values, decimal, where)
-        return _utc(pd.to_datetime(((days - _SERIAL_OF_1970) * 86_400).round(), unit="s", utc=True))
-    if date_format is None and pd.api.types.is_numeric_dtype(values):
-        return _from_numbers(values.astype("float64"))
-    samples = (without_blanks(some).dropna().head(100) for some in (values.head(10_000), values))
-    first = next((sample for sample in samples if len(sample)), pd.Series(dtype="str"))
-    if date_format is None and first.str.fullmatch(_NUMBER).all():
-        return _from_numbers(require_numbers(values, decimal, where))
-    text = without_blanks(values).str.removesuffix(" UTC")
-    present = text.dropna()
-    if date_format is not None:
-        # One option serves every table, and some of their dates have no time of day.
-        formats = dict.fromkeys([date_format, date_format.split(" %H")[0]])
-        return _first_format_that_fits(text, list(formats), where)
-    if present.head(1).str.match(ISO_DATE).all():
-        return _first_format_that_fits(text, ["ISO8601"], where)
-    return _first_format_that_fits(text, _FORMATS, where)
-
-
-def could_be_serial(times: pd.Series) -> bool:
-    return times.dtype.kind != "M" and bool(
-        times.between(_SERIAL_OF_1970, 3 * _SERIAL_OF_1970).all()
-    )
-
-
-def with_clock_in_date(frame: pd.DataFrame, options: DataOptions) -> pd.DataFrame:
-    """Join a `date` column and a time of day in `time`, unless the timestamp was chosen."""
-    date, time = ([c for c in frame if squash(str(c)) == name] for name in ("date", "time"))
-    if options.timestamp is not None or len(date) != 1 or len(time) != 1:
-        return frame
-    clock = frame[time[0]].astype("str")
-    if not clock.dropna().str.match(r"\d\d?:\d\d").all():
-        return frame
-    return frame.drop(columns=time).assign(**{date[0]: frame[date[0]].astype("str") + " " + clock})
-
-
-def _from_numbers(numbers: pd.Series) -> pd.Series:
-    low, high = numbers.min(), numbers.max()
-    for scale, compact in ((1, "%Y%m%d"), (1e6, "%Y%m%d%H%M%S")):
-        if low >= 19000101 * scale and high < 21000101 * scale:
-            dates = _read(numbers.round().astype("Int64").astype("str"), compact)
-            if dates.count() == numbers.count():
-                return dates
-    if not _SMALLEST_EPOCH <= high < 1e19:
-        return numbers
-    # Seconds, milliseconds, microseconds or nanoseconds: the first that ends before the year 5000.
-    per_second = next(unit for unit in (1, 1e3, 1e6, 1e9) if high / unit < 1e11)
-    microseconds = np.round(numbers.to_numpy() * (1e6 / per_second))
-    return pd.Series(microseconds.astype("datetime64[us]"), index=numbers.index)
-
-
-def _first_format_that_fits(text: pd.Series, formats: list[str], where: str) -> pd.Series:
-    present = text.dropna()
-    unread = present.head(1)
-    fitting: dict[str, pd.Series] = {}
-    for candidate in formats:
-        if _read(present.head(1), candidate).isna().any():
-            continue
-        dates = _read(text, candidate)
-        unread = text[dates.isna() & text.notna()]
-        if unread.empty:
-            fitting[candidate] = dates
-    if not fitting:
+        return without_placeholders(in_utc(values))
+    sample = sample_of(values)
+    if date_format is None and contains(sample, _ROUNDED).mean() > 0.5:
         raise HyperrecError(
-            f"{where}: cannot read {unread.iloc[0]!r} as a time in the column's one format; "
-            "correct it, or give the format with --date-format"
+            f"{where}: times such as {sample.iloc[0]!r} have been rounded, as a spreadsheet does; "
+            'export all their digits, or pass --time "" to read no time'
         )
-    (first, dates), *others = fitting.items()
-    for other, rival in others:
-        if not rival.equals(dates):
-            raise HyperrecError(
-                f"{where}: {present.iloc[0]!r} could have the day or the month first; "
-                f"pass --date-format '{first}' or '{other}'"
-            )
-    return dates
+    numeric = pd.api.types.is_numeric_dtype(values) or contains(sample, NUMBER).all()
+    long = contains(sample, _LONG_STAMP).mean() > 0.5
+    if numeric and not long and date_format in (None, SERIAL, COUNTER):
+        numbers = require_numbers(values, decimal, where)
+        if date_format is None:
+            return read_numbers(numbers, where)
+        return from_days(numbers) if date_format == SERIAL else numbers
+    text = without_blanks(as_text(values) if numeric else values).str.removesuffix(" UTC")
+    # The two formats of numbers say nothing of another table's dates.
+    date_format = None if date_format in (SERIAL, COUNTER) else date_format
+    return without_placeholders(read_dates(text.mask(contains(text, NO_DATE)), date_format, where))
 
 
-def _read(text: pd.Series, date_format: str) -> pd.Series:
-    try:
-        return _utc(pd.to_datetime(text, format=date_format, errors="coerce", utc=True))
-    except ValueError as error:
-        raise HyperrecError(f"bad date format {date_format!r}: {error}") from None
-
-
-def _utc(dates: pd.Series) -> pd.Series:
-    return dates.dt.tz_localize(None).dt.as_unit("us")
+def sample_of(values: pd.Series) -> pd.Series:
+    """Some of a column's cells as text, with none that is blank or stands for no date."""
+    sample = spread(values)
+    if pd.api.types.is_float_dtype(sample):
+        sample = sample.map("{:.6f}".format)
+    text = without_blanks(sample).dropna()
+    return text[~contains(text, NO_DATE)]
 
 
 def as_numbers(values: pd.Series) -> np.ndarray:

@@ -9,10 +9,11 @@ import pandas as pd
 
 from hyperrec import tasks as built_in
 from hyperrec.data import Train, Vocabulary
+from hyperrec.data.categories import as_saved
 from hyperrec.data.vocabulary import as_text
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.run.run import Run
-from hyperrec.tasks import Bins, CompiledTask, Memberships, Task
+from hyperrec.tasks import CompiledTask, Memberships, MembershipTable, Relation, Task
 from hyperrec.tasks.attributes import ColumnTask
 from hyperrec.tasks.compile import run_task
 from hyperrec.tasks.memberships import number_memberships
@@ -54,6 +55,8 @@ def grown_tasks(
         elif record in growing:
             _require_column(tasks[name], train)
             frame = run_task(tasks[name], train, [record["fitted"]])[1]
+            if not isinstance(tasks[name], Relation | MembershipTable):  # theirs are IDs
+                frame = frame.assign(hyperedge=as_saved(as_text(frame["hyperedge"]), names.ids))
             members, names, unknown[name] = _with_new(
                 name, members, names, frame[node], frame, nodes[node], counts[node]
             )
@@ -84,8 +87,6 @@ def _require_column(task: Task, train: Train) -> None:
     table, where = train.nodes(task.node), f"the {task.node}s' column {task.column!r}"
     if task.column not in table:
         raise HyperrecError(f"new {task.node}s need {where}; name its file with --{task.node}s")
-    if isinstance(task, Bins) and table[task.column].dtype.kind not in "fiuM":
-        raise HyperrecError(f"{where} held numbers, and now over a tenth of it does not")
 
 
 def _with_new(

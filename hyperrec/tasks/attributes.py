@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from hyperrec.data import Train
-from hyperrec.data.kinds import split_lists
+from hyperrec.data.lists import split_lists
+from hyperrec.data.numbers import parse_numbers
 from hyperrec.data.times import as_numbers
+from hyperrec.errors import HyperrecError
 from hyperrec.tasks.base import Task
 
 
@@ -44,6 +46,19 @@ class Bins(ColumnTask):
     """A hyperedge for each quantile range of a number or a date, or for each of a few values."""
 
     bins: int = 10
+
+    def values(self, train: Train) -> pd.Series:
+        """The column's numbers or dates. Codes, which are kept as text, are read as numbers."""
+        values = super().values(train)
+        if values.dtype.kind == "M":
+            return values
+        numbers = parse_numbers(values, ".", self.column).dropna()
+        if len(numbers) < 0.9 * len(values):
+            raise HyperrecError(
+                f"the {self.node}s' column {self.column!r} must hold numbers, and over a tenth "
+                "of it does not"
+            )
+        return numbers
 
     def fit(self, train: Train) -> list[float]:
         """The lower edge of each bin but the first."""

@@ -1,5 +1,6 @@
 """Nodes that share a word, in their own text or in reviews."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,12 +9,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hyperrec.data import Train
+from hyperrec.data.categories import fold, one_spelling
+from hyperrec.data.patterns import HAN, KANA, THAI, as_arrow, contains, flattened
 from hyperrec.tasks.attributes import ColumnTask
+
+_MARKUP = r"</?[a-z][^<>]*>|&#?\w+;|['’]\pL*"
+_BETWEEN_WORDS = r"[^\pL\pN\pM]+"
 
 
 @dataclass(frozen=True)
 class Words(ColumnTask):
-    """A hyperedge for each word that is neither rare nor everywhere."""
+    """A hyperedge for each word that is neither rare nor everywhere.
+
+    In Chinese and Japanese each pair of neighbouring characters counts as a word, as does each
+    Chinese character. In Thai, Lao, Khmer and Burmese each run of three letters does.
+    """
 
     min_nodes: int = 3
     max_share: float = 0.2
@@ -28,7 +38,12 @@ class Words(ColumnTask):
 
     def apply(self, train: Train, fitted: list[str]) -> pd.DataFrame:
         words = _words_by_node(self.values(train))
-        return self.memberships(words[words.isin(fitted)])
+        # These texts may spell a word otherwise than those that were fitted.
+        names = pd.Series(fitted, dtype="str").sort_values()
+        names = names.groupby(fold(names)).first()
+        known = names.index.get_indexer(fold(pd.Series(words.cat.categories)))[words.cat.codes]
+        found = pd.Categorical.from_codes(known[known >= 0], names)
+        return self.memberships(pd.Series(found, index=words.index[known >= 0]))
 
 
 @dataclass(frozen=True)
@@ -40,14 +55,36 @@ class ReviewWords(Words):
 
 
 def _words_by_node(texts: pd.Series) -> pd.Series:
-    """Each distinct word of each node, in lower case, indexed by node ID."""
-    text = pc.utf8_lower(pa.array(texts, type=pa.large_string()))
+    """Each distinct word of each node, in lower case and in one spelling, indexed by node ID."""
+    text = pc.utf8_lower(as_arrow(texts))
     # One pass drops markup and apostrophes' tails; Chinese, which has no spaces, goes by character.
-    text = pc.replace_substring_regex(text, r"</?[a-z][^<>]*>|&#?\w+;|['’]\pL*|(\p{Han})", r" \1 ")
-    lists = pc.split_pattern_regex(text, r"[^\pL\pN\pM]+")
-    codes, words = pd.factorize(pc.list_flatten(lists).to_pandas())
-    owners, nodes = pd.factorize(texts.index)
-    owner = owners[np.asarray(pc.list_parent_indices(lists))]
-    kept = np.asarray(words.str.fullmatch(r"..+|\p{Han}"), dtype=bool)[codes]
-    owner, codes = np.divmod(pd.unique(owner[kept] * len(words) + codes[kept]), max(len(words), 1))
+    spaced = pc.replace_substring_regex(text, rf"{_MARKUP}|([{HAN}])", r" \1 ")
+    found = [flattened(pc.split_pattern_regex(spaced, _BETWEEN_WORDS))]
+    foreign = np.flatnonzero(~texts.astype("str").str.isascii())
+    if len(unspaced := foreign[contains(texts.iloc[foreign], f"[{HAN}{KANA}{THAI}]")]):
+        found += [(words, unspaced[rows]) for words, rows in _ngrams(text.take(unspaced))]
+    codes, written = pd.factorize(pd.concat([words for words, _ in found]))
+    words = pd.Series(written)
+    words = words.where(contains(words, rf"..|[{HAN}]"))
+    spelling, words = pd.factorize(one_spelling(words) if len(foreign) else words)
+    codes, (owners, nodes) = spelling[codes], pd.factorize(texts.index)
+    owner = owners[np.concatenate([rows for _, rows in found])]
+    pairs = pd.unique((owner * len(words) + codes)[codes >= 0])
+    owner, codes = np.divmod(pairs, max(len(words), 1))
     return pd.Series(pd.Categorical.from_codes(codes, words), index=nodes[owner])
+
+
+def _ngrams(text: pa.Array) -> Iterator[tuple[pd.Series, np.ndarray]]:
+    """Runs of neighbouring characters, which stand in for words where no spaces are written."""
+    text = pc.replace_substring_regex(text, f"{_MARKUP}|{_BETWEEN_WORDS}", " . ")
+    text = pc.replace_substring_regex(text, rf"([{HAN}{KANA}{THAI}]\pM*)", r" \1 ")
+    units, rows = flattened(pc.ascii_split_whitespace(pc.ascii_trim_whitespace(text)))
+    spaced = ~contains(units, f"^[{HAN}{KANA}{THAI}]").to_numpy()
+    yield units[spaced], rows[spaced]  # such as a Latin brand amid kana
+    for script, size in ((HAN + KANA, 2), (THAI, 3)):
+        inside = contains(units, f"^[{script}]").to_numpy()
+        starts = np.arange(len(units) - size + 1)
+        for step in range(size):
+            starts = starts[inside[starts + step] & (rows[starts + step] == rows[starts])]
+        first, *rest = (units.array.take(starts + step) for step in range(size))
+        yield pd.Series(sum(rest, first)), rows[starts]

@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from hyperrec.data.kinds import LIST_SEPARATOR
+from hyperrec.data.lists import LIST_SEPARATOR
 from hyperrec.data.readers import delimited
 from hyperrec.data.readers.header import Header, top_lines
 from hyperrec.data.table import Table

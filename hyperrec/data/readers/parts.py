@@ -9,7 +9,7 @@ from hyperrec.data.ids import as_ids
 from hyperrec.data.names import INTERACTION_COLUMNS, squash, standard_names
 from hyperrec.data.options import DataOptions
 from hyperrec.data.table import Table
-from hyperrec.data.times import with_clock_in_date
+from hyperrec.data.time_column import with_time_column
 from hyperrec.data.vocabulary import holds_collections
 from hyperrec.errors import HyperrecError
 
@@ -43,8 +43,8 @@ def joined(tables: Sequence[Table], source: str, options: DataOptions) -> Table:
     for table in tables:
         if table.frame.columns.has_duplicates:
             raise HyperrecError(f"{table.source} has two columns of one name: {table.columns()}")
-        frame = table.frame if alike else with_clock_in_date(table.frame, options)
-        names = standard_names(frame.columns, meant, options, source=None)
+        frame, its = (table.frame, options) if alike else with_time_column(table, options)
+        names = standard_names(frame.columns, meant, its, source=None)
         for column, name in names.items():
             if name in ("user", "item", "basket", "session") and not holds_collections(
                 frame[column]

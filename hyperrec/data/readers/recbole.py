@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from hyperrec.data.kinds import LIST_SEPARATOR, split_lists
+from hyperrec.data.lists import LIST_SEPARATOR, split_lists
 from hyperrec.data.options import Kind
 from hyperrec.data.readers import delimited
 from hyperrec.data.readers.header import Header
