@@ -11,10 +11,13 @@ from hyperrec.interop.relations import Edges, Relations, from_relations, to_rela
 
 
 def to_hypergraph_data(graph: Hypergraph, x: Tensor | None = None) -> Any:
-    """A `HyperGraphData`, whose `edge_index` is what `HypergraphConv` takes."""
+    """A `HyperGraphData`, whose `edge_index` is what `HypergraphConv` takes.
+
+    It keeps the graph's sizes, so a batch of them numbers empty hyperedges and isolated nodes too.
+    """
     with extra("pyg"):
-        from torch_geometric.data.hypergraph_data import HyperGraphData
-    return HyperGraphData(
+        from hyperrec.interop.pyg_data import SizedHyperGraphData
+    return SizedHyperGraphData(
         x,
         torch.stack([graph.node, graph.hyperedge]),
         num_nodes=graph.num_nodes,
@@ -26,9 +29,13 @@ def to_hypergraph_data(graph: Hypergraph, x: Tensor | None = None) -> Any:
 
 def from_hypergraph_data(data: Any) -> Hypergraph:
     """Also a batch of them."""
-    count = int(torch.as_tensor(data.get("num_hyperedges", data.num_edges)).sum())
+    # PyG's own sizes are guesses, which fail with no memberships.
+    guessed = data.num_edges if data.edge_index.numel() else 0
+    count = int(torch.as_tensor(data.get("num_hyperedges", guessed)).sum())
+    stated = data.get("num_nodes", None if data.x is None else len(data.x))
+    nodes = data.num_nodes if stated is None else stated
     given = data.get("membership_weight"), data.get("membership_role")
-    return Hypergraph(data.edge_index[0], data.edge_index[1], data.num_nodes, count, *given)
+    return Hypergraph(data.edge_index[0], data.edge_index[1], nodes, count, *given)
 
 
 def to_hetero_data(graphs: Hypergraph | Hypergraphs) -> Any:
