@@ -1,6 +1,8 @@
 """A user's own convolutions, encoders and losses, and the files that hold them."""
 
 import hashlib
+import inspect
+import json
 import linecache
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -8,11 +10,16 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType, ModuleType
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
+import pandas as pd
+
 from hyperrec.errors import HyperrecError
+from hyperrec.files import checksum_of
 from hyperrec.tasks import Task
+from hyperrec.tasks.dependencies import Dependencies
 from hyperrec.tasks.user_files import describe_failure, run_file
 
 _MARK = "_hyperrec_plugin"
@@ -26,16 +33,30 @@ class Plugin:
     target: str | None = None
     """An encoder's node type, or a loss's task."""
     source: str = field(init=False, repr=False)
-    """A digest of its code, by which a resumed run notices a change."""
+    """A digest of its code and of the values it holds, by which a resumed run notices a change."""
+    dependencies: Dependencies = field(init=False, repr=False, default_factory=Dependencies)
+    """Likewise the modules that it imports, and the files that it has read so far."""
 
     def __post_init__(self) -> None:
-        files = {self._file or "", _caller().f_code.co_filename}
+        held, literals, homes = _held_by(self.function)
+        files = sorted({self._file or "", _caller().f_code.co_filename, *homes})
         for file in files:
             linecache.checkcache(file)
-        code = ["".join(linecache.getlines(file)) for file in sorted(files)]
-        self.source = hashlib.sha256(repr([code, _constants(self.function)]).encode()).hexdigest()[
-            :16
-        ]
+        code = sorted("".join(linecache.getlines(file)) for file in files)
+        described = repr([code, [*map(_described, held)]])
+        self.source = hashlib.sha256(described.encode()).hexdigest()[:16]
+
+        for file in files:
+            self.dependencies.leave_out(file)
+            self.dependencies.add_imports(file)
+        for value in [*held, *literals]:
+            if isinstance(value, str | PathLike):  # native code opens its files unseen
+                for folder in (Path(), *(Path(file).parent for file in files)):
+                    self.dependencies.add(folder / value)
+            elif isinstance(value, ModuleType):  # which another cell of a notebook may import
+                self.dependencies.add_module(value.__name__)
+            else:
+                self.dependencies.add_module(getattr(value, "__module__", None) or "")
 
     def __call__(self, *arguments: Any) -> Any:
         with self.blamed():
@@ -45,7 +66,7 @@ class Plugin:
     def blamed(self) -> Iterator[None]:
         """Around the user's code, so that its failure is one line and its printing no result."""
         try:
-            with redirect_stdout(sys.stderr):
+            with redirect_stdout(sys.stderr), self.dependencies.watching():
                 yield
         except Exception as error:
             cause = describe_failure(error, self._file)
@@ -107,12 +128,16 @@ def gather(additions: Addition | Iterable[Addition]) -> tuple[list[Task], list[P
         else [additions]
     ):
         if isinstance(addition, str | PathLike):
-            marked = {id(its): its for its in map(_marked, run_file(Path(addition))) if its}
+            with (read := Dependencies()).watching():
+                defined = run_file(Path(addition))
+            marked = {id(its): its for its in map(_marked, defined) if its}
             if not marked:
                 raise HyperrecError(
                     f"{addition} defines no task and no plug-in; "
                     'put @hr.task(node="item") above a function'
                 )
+            for plugin in (its for its in marked.values() if isinstance(its, Plugin)):
+                plugin.dependencies.update(read)
             found += marked.values()
         elif its := _marked(addition):
             found.append(its)
@@ -141,10 +166,53 @@ def _caller() -> FrameType:
     return frame
 
 
-def _constants(function: Callable[..., Any]) -> list[object]:
-    """The plain values that a closure or a `partial` holds."""
+def _held_by(function: Callable[..., Any]) -> tuple[list[Any], list[Any], set[str]]:
+    """What a function or a class takes from outside, the literals in its code, and its files.
+
+    It takes a `partial`'s arguments, defaults, a closure's variables and the globals that it names.
+    Functions and classes of its own module are followed, since a notebook has them in other cells.
+    """
     held = [*getattr(function, "args", ()), *getattr(function, "keywords", {}).values()]
-    for cell in getattr(function, "__closure__", None) or ():
-        with suppress(ValueError):  # not yet assigned
-            held.append(cell.cell_contents)
-    return [value for value in held if isinstance(value, int | float | str)]
+    literals, files = list[Any](), set[str]()
+    followed = [function := getattr(function, "func", function)]
+    for owner in followed:
+        parts = vars(owner).values() if isinstance(owner, type) else [owner]
+        for part in filter(inspect.isfunction, parts):
+            files.add(part.__code__.co_filename)
+            held += part.__defaults__ or ()
+            for cell in part.__closure__ or ():
+                with suppress(ValueError):  # not yet assigned
+                    held.append(cell.cell_contents)
+            for code in _with_inner_code(part.__code__):
+                names = (name for name in code.co_names if not name.startswith("__"))
+                held += [part.__globals__[name] for name in names if name in part.__globals__]
+                literals += code.co_consts
+        for value in (its for its in held if inspect.isfunction(its) or isinstance(its, type)):
+            if value.__module__ == getattr(function, "__module__", None) and value not in followed:
+                followed.append(value)
+    return held, literals, files
+
+
+def _with_inner_code(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _with_inner_code(inner)
+
+
+def _described(value: Any) -> str:
+    """Plain data and arrays by their contents. Anything else counts for nothing."""
+
+    def contents(value: Any) -> str | None:
+        if isinstance(value, pd.DataFrame | pd.Series):
+            value = pd.util.hash_pandas_object(value.astype("str")).to_numpy()
+        elif type(value).__name__ == "Tensor":
+            value = value.detach().cpu().double().numpy()
+        if isinstance(value, np.ndarray | np.generic) and value.dtype != object:
+            return checksum_of([value.tobytes()])
+        return None
+
+    try:
+        return json.dumps(value, default=contents)
+    except (TypeError, ValueError):  # keys that JSON lacks, a cycle, or a sparse tensor
+        return ""

@@ -1,25 +1,54 @@
-"""What a training depends on, for `resume` and for the processes of `torchrun` to compare."""
+"""What a training depends on, for `resume` and for the processes of `torchrun` to compare.
+
+A pretrained model's results differ in their last digits between processors, so its inputs count.
+"""
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-import torch
+import pandas as pd
 from pandas.util import hash_pandas_object
 
 from hyperrec import __version__
-from hyperrec.data import Split
+from hyperrec.data import Dataset, Split
+from hyperrec.data.units import baskets
 from hyperrec.errors import HyperrecError, listing
+from hyperrec.files import cache_folder
 from hyperrec.mappings import flatten
 from hyperrec.plugins import Plugin
 from hyperrec.recipes import Pretrained, Recipe
+from hyperrec.recipes.backbone import Backbone
+from hyperrec.recipes.fused.encoders import text_columns
 from hyperrec.tasks import CompiledTask
+from hyperrec.tasks.dependencies import FILES_READ
+from hyperrec.training.checkpoint import differences
 
 
-def require_agreement(ours: Mapping[str, str], leaders: Mapping[str, str]) -> None:
-    """What pretrained models compute may differ in its last digits between machines."""
-    exact = (key for key in ours if key not in ("the items' text", "the reviews", "the backbone"))
-    if different := [key for key in exact if ours[key] != leaders.get(key)]:
+def code_digest(package: Path) -> str:
+    """Of hyperrec's source, less the commands and the experiments, which only call a training."""
+    summed = hashlib.sha256()
+    for name in sorted(file.relative_to(package).as_posix() for file in package.rglob("[!.]*.py")):
+        if not name.startswith(("cli/", "experiments/")):
+            summed.update(name.encode() + (package / name).read_bytes().replace(b"\r\n", b"\n"))
+    return summed.hexdigest()[:16]
+
+
+# Taken on import, so that an edit during a long study does not pass for the code that is running.
+_CODE = code_digest(Path(__file__).parents[1])
+
+
+def require_agreement(ours: Mapping[str, Any], leaders: Mapping[str, Any]) -> None:
+    """Refuse to train with a first process whose identity is another."""
+    # The leader's paths may be those of another machine.
+    names = {Path(path).name for files in ours.get(FILES_READ, []) for path in files}
+    shared = [
+        {path: its for path, its in files.items() if Path(path).name in names}
+        for files in leaders.get(FILES_READ, [])
+    ]
+    if different := differences({**leaders, FILES_READ: shared}, ours):
         raise HyperrecError(f"the processes of this training differ in {listing(different, 3)}")
 
 
@@ -30,40 +59,79 @@ def identity_of(
     compiled: list[CompiledTask],
     pretrained: Pretrained,
     plugins: Sequence[Plugin],
-    start: Mapping[str, torch.Tensor],
-) -> dict[str, str]:
-    """Everything that the result depends on, for `resume` to compare."""
+    start: Mapping[str, np.ndarray],
+) -> dict[str, Any]:
+    """Everything that the result depends on, by the name that a message gives it.
 
-    def digest(*arrays: np.ndarray | None) -> str:
-        summed = hashlib.sha256()
-        for array in arrays:
-            summed.update(b"" if array is None else np.ascontiguousarray(array).data)
-        return summed.hexdigest()[:16]
+    `start` holds the saved weights of the warm start, if there is one.
 
-    data, text = split.data, pretrained.text
-    backbone = pretrained.backbone.weights if pretrained.backbone else {}
-    reviews = []
-    if corpus := pretrained.reviews:
-        rows = hash_pandas_object(data.interactions[["rating", "review"]]).to_numpy()
-        reviews = [rows, corpus.labels.cpu().numpy(), corpus.tokens.means.cpu().numpy()]
+    Each value is text, but for the checksums under `FILES_READ`. Those go on growing while the
+    plug-ins run, so a checkpoint or a manifest also has the files that were first read in training.
+    """
+    data = split.data
     tables = [data.interactions, *data.nodes.values(), *data.tables.values()]
     encodes = any(plugin.kind == "encoder" for plugin in plugins)
-    columns = [hash_pandas_object(t.astype("str")).to_numpy() for t in tables if encodes]
-    names = [data.scenarios, *(v.ids.tolist() for v in data.vocabularies.values())]
-    ids = [np.frombuffer("\n".join(its).encode(), np.uint8) for its in names]
+    columns = [_rows(table.astype("str")) for table in tables if encodes]
     members = [array for c in compiled for array in vars(c.whole).values()]
     return {
         "the version of hyperrec": __version__,
+        "the code of hyperrec": _CODE,
         "the recipe": recipe.name,
         **{key: str(value) for key, value in flatten(recipe.model_dump()).items()},
         "the seed": str(seed),
-        "the data": digest(data.user_num, data.item_num, data.scenario_num, *ids),
-        "the split": f"{split.seed} {split.repeats} {digest(split.part)}",
-        "the tasks": f"{[(c.task.name, c.task.pretrain) for c in compiled]} {digest(*members)}",
+        "the data": _of_events(data),
+        "the split": f"{split.seed} {split.repeats} {_digest(split.part)}",
+        "the tasks": f"{[(c.task.name, c.task.pretrain) for c in compiled]} {_digest(*members)}",
         "the plug-ins": str([plugin.record() for plugin in plugins]),
-        "the columns that an encoder may read": digest(*columns),
-        "the items' text": digest(None if text is None else text.numpy()),
-        "the reviews": digest(*reviews),
-        "the backbone": digest(*(backbone[name].numpy() for name in sorted(backbone))),
-        "the warm start": digest(*(tensor.cpu().numpy() for tensor in start.values())),
+        FILES_READ: [plugin.dependencies.current() for plugin in plugins if recipe.uses(plugin)],
+        "the columns that an encoder may read": _digest(*columns),
+        "the text model": pretrained.text_model,
+        "the items' text": _of_text(data, pretrained),
+        "the reviews": _of_reviews(data, pretrained),
+        "the backbone": _of_backbone(pretrained.backbone),
+        "the warm start": _digest(*(start[name] for name in sorted(start))),
     }
+
+
+def _of_events(data: Dataset) -> str:
+    names = [data.scenarios, *(v.ids.tolist() for v in data.vocabularies.values())]
+    ids = [np.frombuffer("\n".join(its).encode(), np.uint8) for its in names]
+    nums = data.user_num, data.item_num, data.scenario_num
+    facts = data.interactions.filter(["timestamp", "position", "rating", "event", "session"])
+    meaning = data.feedback, data.weights, baskets(data), _rows(facts)
+    return _digest(*nums, *meaning, *ids, *data.listed.values())
+
+
+def _of_text(data: Dataset, pretrained: Pretrained) -> str:
+    if pretrained.text is None:
+        return ""
+    columns = pretrained.semantics.attributes if pretrained.semantics else text_columns(data)
+    return _digest(_rows(data.items[columns].astype("str")))
+
+
+def _of_reviews(data: Dataset, pretrained: Pretrained) -> str:
+    """The labels are whole numbers, and show which words the lexicon hid."""
+    if not (corpus := pretrained.reviews):
+        return ""
+    return _digest(_rows(data.interactions[["review"]]), corpus.labels.cpu().numpy())
+
+
+def _of_backbone(backbone: Backbone | None) -> str:
+    """One that hyperrec makes on demand counts by its settings, and the user's by its weights."""
+    if backbone is None:
+        return ""
+    if backbone.folder is None or backbone.folder.parent == cache_folder("backbones"):
+        return f"{backbone.settings.model_dump()} {backbone.seed}"
+    return _digest(*(backbone.weights[name].numpy() for name in sorted(backbone.weights)))
+
+
+def _rows(table: pd.DataFrame) -> np.ndarray | None:
+    """A hash of each row."""
+    return hash_pandas_object(table, index=False).to_numpy() if len(table.columns) else None
+
+
+def _digest(*arrays: np.ndarray | None) -> str:
+    summed = hashlib.sha256()
+    for array in arrays:
+        summed.update(b"" if array is None else np.ascontiguousarray(array).data)
+    return summed.hexdigest()[:16]

@@ -140,7 +140,7 @@ class Training:
             notes += warm.fill(model, split.data, compiled, source)
         if self.team.size > 1 and not any(stage.divide for stage in stages):
             notes.append(f"{config.name} cannot share its work, so each process does all of it")
-        start = model.state_dict() if source else {}
+        start = source.contents.arrays["weights"] if source else {}
         identity = identity_of(config, self.seed, split, compiled, pretrained, self.plugins, start)
         checkpoint = None if folder is None else Checkpoint(folder / store.CHECKPOINT, identity)
         if checkpoint and not self.resume:

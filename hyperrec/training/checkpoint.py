@@ -1,6 +1,7 @@
 """The whole state of a training in one safetensors file, replaced atomically."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from hyperrec.errors import Changed, HyperrecError
 from hyperrec.files import load_checked, save_checked
+from hyperrec.tasks.dependencies import FILES_READ, changed_files
 
 
 @dataclass
@@ -28,7 +30,7 @@ class Position:
 @dataclass(frozen=True)
 class Checkpoint:
     path: Path
-    identity: dict[str, str]
+    identity: dict[str, Any]
     """What must be unchanged for a training to go on, by the name that a message gives it."""
 
     def save(self, position: Position, groups: dict[str, dict[str, Tensor]]) -> None:
@@ -58,6 +60,13 @@ class Checkpoint:
         return Position(**position), groups
 
 
-def require_same(before: dict[str, str], now: dict[str, str], run: Path) -> None:
-    if changed := [name for name in now if before.get(name) != now[name]]:
+def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    """The names of what differs between two identities."""
+    changed = [name for name in now if name != FILES_READ and before.get(name) != now[name]]
+    return changed + changed_files(before.get(FILES_READ, []), now.get(FILES_READ, []))
+
+
+def require_same(before: dict[str, Any], now: dict[str, Any], run: Path) -> None:
+    """Raise `Changed` unless the training that `before` identifies can go on as `now`."""
+    if changed := differences(before, now):
         raise Changed(f"cannot resume {run}: {', '.join(changed[:3])} changed since it was started")
