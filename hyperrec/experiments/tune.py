@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import pandas as pd
 
@@ -17,6 +17,7 @@ from hyperrec.files import atomic
 from hyperrec.mappings import flatten
 from hyperrec.recipes import DEFAULT, Recipe
 from hyperrec.recipes.fused import Fused
+from hyperrec.run.run import Run
 from hyperrec.run.tables import write_table
 
 _SPACES = {
@@ -32,6 +33,9 @@ _SPACES = {
     "transitions": {"model.reach": "1..9", "model.decay": "0.2..0.95"},
 }
 _RANDOM_TRIALS = 5
+_SEARCH = "search.json"
+_Trial: TypeAlias = tuple[float | None, dict[str, Any]]
+"""A validation figure, or `None` if the training failed, and the changes that were tried."""
 
 
 class Tuning(NamedTuple):
@@ -60,6 +64,7 @@ def tune(
     """
     with extra("tune"):
         import optuna
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
     bench, recipe, (metric,) = Bench(data, **options), recipe or DEFAULT, check_metrics(metric)
     start = bench.recipe(Variant(recipe))
     texts = space or _default_space(start, bench.settings)
@@ -69,37 +74,31 @@ def tune(
     ]
     bench.check([Variant(recipe, {key: value}) for key, value in ends], "valid")
 
-    def figure(changes: Mapping[str, Any], name: str | None = None) -> tuple[float, str]:
-        scores = score(bench.train(Variant(recipe, changes), seed, name), "valid", [metric])
-        return float(scores.slices[ALL].values[metric].mean()), f"{scores.model} {seed}"
+    def figure(run: Run) -> float:
+        return float(score(run, "valid", [metric]).slices[ALL].values[metric].mean())
 
     bench.say("== trial 0: the settings as they are")
-    baseline, identity = figure({}, "start")
-    search = _search(bench, json.dumps([identity, metric, str(ranges)]))
-    while len(done := _finished(search)) < trials:
-        # Seeded by its number, a resumed search draws what an unbroken one would.
-        search.sampler = optuna.samplers.TPESampler(
-            seed=seed + len(done), n_startup_trials=_RANDOM_TRIALS
-        )
-        trial = search.ask(ranges)
-        bench.say("", f"== trial {len(done) + 1} of {trials}: {trial.params}")
+    baseline = bench.train(Variant(recipe), seed, "start")
+    tried: list[_Trial] = [(figure(baseline), {})]
+    identity = json.dumps([baseline.manifest["identity"], metric, str(ranges)])
+    del baseline
+    done = _saved_trials(bench, identity, ranges)
+    while len(done) < trials:
+        changes, value = _draw(done, ranges, seed), None
+        bench.say("", f"== trial {len(done) + 1} of {trials}: {changes}")
+        same = [x for x, its in done if its == changes and x is not None]
         try:
-            same = [
-                its.value for its in done if its.params == trial.params and its.value is not None
-            ]
-            search.tell(trial, same[0] if same else figure(trial.params)[0])
+            value = same[0] if same else figure(bench.train(Variant(recipe, changes), seed))
         except HyperrecError as error:  # such as a rate at which training diverges
             bench.say(f"the trial failed: {error}")
-            search.tell(trial, state=optuna.trial.TrialState.FAIL)
+        done.append((value, changes))
+        _save_trials(bench, identity, ranges, done)
 
-    tried: list[tuple[float, dict[str, Any]]] = [
-        (baseline, {}),
-        *((trial.value, trial.params) for trial in done),
-    ]
+    tried += done
     table = pd.DataFrame([{"trial": n, metric: x, **its} for n, (x, its) in enumerate(tried)])
     best = tried[table[metric].idxmax()][1]
     if bench.out:
-        write_table(table.convert_dtypes(), bench.out / "trials.csv")
+        write_table(table.convert_dtypes(), bench.out / "trials.csv", overwrite=True)
         _write_recipe(bench.recipe(Variant(recipe, best)), bench.out / "best.toml")
     return Tuning(best, table)
 
@@ -129,29 +128,47 @@ def _distribution(recipe: Recipe, key: str, text: str | Sequence[Any]) -> Any:
         raise HyperrecError(f"the range {key}={text}: {error}") from None
 
 
-def _search(bench: Bench, identity: str) -> Any:
+def _draw(done: list[_Trial], ranges: dict[str, Any], seed: int) -> dict[str, Any]:
+    """The next changes. They depend on the arguments alone, so a break cannot alter a search."""
     import optuna
-    from optuna.storages.journal import JournalFileBackend, JournalStorage
 
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    log = bench.out and bench.out / "trials.log"
-    storage = JournalStorage(JournalFileBackend(str(log))) if log else None
-    search = optuna.create_study(
-        storage=storage, study_name="tune", direction="maximize", load_if_exists=True
+    sampler = optuna.samplers.TPESampler(seed=seed + len(done), n_startup_trials=_RANDOM_TRIALS)
+    search = optuna.create_study(sampler=sampler, direction="maximize")
+    search.add_trials(
+        optuna.trial.create_trial(value=value, params=changes, distributions=ranges)
+        for value, changes in done
+        if value is not None
     )
-    if log and search.user_attrs.get("identity", identity) != identity:
-        if not bench.overwrite:
-            raise Changed(
-                f"{bench.out} holds another search; pass --overwrite, or choose a new folder"
-            )
-        log.unlink()
-        return _search(bench, identity)
-    search.set_user_attr("identity", identity)
-    return search
+    return search.ask(ranges).params
 
 
-def _finished(search: Any) -> list[Any]:
-    return [trial for trial in search.trials if trial.state.is_finished()]
+def _saved_trials(bench: Bench, identity: str, ranges: dict[str, Any]) -> list[_Trial]:
+    """Those that an earlier call of the same search finished."""
+    if not (bench.out and (path := bench.out / _SEARCH).exists()):
+        return []
+    try:
+        saved = json.loads(path.read_bytes())
+        if saved["identity"] == identity:
+            return [
+                (value, {key: ranges[key].to_external_repr(x) for key, x in changes.items()})
+                for value, changes in saved["trials"]
+            ]
+    except (ValueError, KeyError, TypeError) as error:
+        raise HyperrecError(f"{path} is damaged ({error}); delete it to start again") from None
+    if not bench.overwrite:
+        raise Changed(f"{bench.out} holds another search; pass --overwrite, or choose a new folder")
+    return []
+
+
+def _save_trials(bench: Bench, identity: str, ranges: dict[str, Any], done: list[_Trial]) -> None:
+    """A choice is saved as its number, since it may be a value that JSON would change."""
+    if bench.out:
+        trials = [
+            (value, {key: ranges[key].to_internal_repr(x) for key, x in changes.items()})
+            for value, changes in done
+        ]
+        with atomic(bench.out / _SEARCH) as partial:
+            partial.write_text(json.dumps({"identity": identity, "trials": trials}))
 
 
 def _write_recipe(recipe: Recipe, path: Path) -> None:
