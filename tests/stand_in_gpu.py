@@ -1,8 +1,8 @@
 """Tensors that say they are on a GPU and compute on the CPU, for machines that have none.
 
-They meet CUDA's rules: its autocast, no mixing with CPU tensors, no `.numpy()`. That finds most
-faults of placement and type, and says nothing of speed or of CUDA's own kernels. It patches torch
-for good, so it belongs in a process of its own.
+They meet CUDA's rules: its autocast, no mixing with CPU tensors, no `.numpy()`; and, as on Apple's
+GPUs, there is no float64. That finds most faults of placement and type, and says nothing of speed
+or of a GPU's own kernels. It patches torch for good, so it belongs in a process of its own.
 """
 
 import re
@@ -47,6 +47,8 @@ class OnGpu(torch.Tensor):
     __torch_function__ = torch._C._disabled_torch_function_impl
 
     def __new__(cls, inner):
+        if inner.dtype in (torch.float64, torch.complex128):
+            raise TypeError(f"this GPU has no {inner.dtype}")
         x = torch.Tensor._make_wrapper_subclass(
             cls, inner.shape, inner.stride(), inner.storage_offset(), dtype=inner.dtype, device=GPU
         )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import RECIPES, quick_fit
+from helpers import RECIPES, quick_fit, two_domains
 
 import hyperrec as hr
 
@@ -33,13 +33,14 @@ def test_it_learns_a_checkerboard(board, gpu, recipe):
     ("recipe", "settings"),
     [
         *((recipe, {}) for recipe in RECIPES),
+        ("said", {"said.epochs": 0}),
         ("mpt", {"model.lora": 2}),
         ("fused", {"model.sequence": "gru"}),
         ("fused", {"model.sequence": "pool", "model.conv": "attention", "model.fusion": "concat"}),
     ],
 )
 def test_a_run_from_the_gpu_serves_alike_on_both(shop, gpu, recipe, settings, tmp_path):
-    if gpu != "cuda" and ("gru" in settings.values() or recipe == "said"):
+    if gpu != "cuda" and ("gru" in settings.values() or (recipe, settings) == ("said", {})):
         pytest.skip("the stand-in has no GRU kernel and no sparse gradients")
     quick_fit(shop, recipe, {"train.epochs": 1} | settings, device=gpu, out=tmp_path)
     here, there = hr.load_run(tmp_path), hr.load_run(tmp_path, gpu)
@@ -61,6 +62,16 @@ def test_large_tables_plug_ins_cold_items_and_warm_starts(shop, gpu, monkeypatch
     second = quick_fit(shop, "fused", {"train.epochs": 1}, warm_start=first, **options)
     losses = [run.manifest["log"][0]["loss"]["user.interactions"] for run in (first, second)]
     assert losses[1] < losses[0]
+
+
+@pytest.mark.parametrize("recipe", ["fused", "uprth", "spectral", "itemknn"])
+@pytest.mark.parametrize("columns", [["weight"], ["weight", "position", "scenario"]], ids=" ".join)
+def test_weights_and_scenarios_in_double_precision(gpu, recipe, columns):
+    rows = two_domains().assign(weight=lambda rows: 1.5 + rows["position"] % 3)
+    data = hr.Dataset(rows[["user", "item", *columns]])
+    runs = [quick_fit(data, recipe, {"train.epochs": 4}, device=its) for its in ("cpu", gpu)]
+    here, there = (run.evaluate(10)["test"]["hr@10"] for run in runs)
+    assert there == pytest.approx(here, abs=0.15)
 
 
 def test_a_backbone_pretrains(gpu, tmp_path):

@@ -116,8 +116,13 @@ class Hypergraph:
     @cached_property
     def degree(self) -> Tensor:
         """How many hyperedges of equal weight each node's mean is worth: (Σ w)² / Σ w²."""
-        weight, sums = self._spread.weight.double(), self._spread.pattern.row_sums
-        return (sums(weight).square() / sums(weight.square())).nan_to_num(0).float()
+        weight, pattern = self._spread.weight, self._spread.pattern
+        # Relative to each node's largest, the squares fit float32. Apple's GPUs have no float64.
+        node = pattern.row.long()
+        largest = weight.new_zeros(self.num_nodes).scatter_reduce(0, node, weight, "amax")
+        weight = weight / largest[node]
+        total = pattern.row_sums(weight)
+        return (total * (total / pattern.row_sums(weight.square()))).nan_to_num(0)
 
     @cached_property
     def covered(self) -> Tensor:
@@ -210,7 +215,8 @@ class Hypergraph:
     def _weight(self, weight: Numbers | None) -> Tensor | None:
         if weight is None:
             return None
-        weight = torch.as_tensor(weight, device=self.device)
+        dtype = None if isinstance(weight, Tensor) else self.weight.dtype
+        weight = torch.as_tensor(weight, dtype=dtype, device=self.device)
         if weight.shape == self._first.shape:  # as listed, with any repeated memberships
             weight = weight[self._first]
         if weight.shape != self.node.shape:

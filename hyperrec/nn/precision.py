@@ -2,6 +2,7 @@
 
 import sys
 
+import numpy as np
 import torch
 
 
@@ -24,3 +25,9 @@ def working_type(x: torch.Tensor) -> torch.Tensor:
     """`x` as narrow as autocast allows. By itself, autocast narrows only the matrix products."""
     kind = x.device.type
     return x.to(torch.get_autocast_dtype(kind)) if torch.is_autocast_enabled(kind) else x
+
+
+def on_device(values: np.ndarray, device: torch.device) -> torch.Tensor:
+    """An array as a tensor on a device. float64, which Apple's GPUs lack, becomes float32."""
+    dtype = torch.float32 if values.dtype == np.float64 else None
+    return torch.as_tensor(values, dtype=dtype, device=device)

@@ -14,6 +14,7 @@ from hyperrec.console import Reporter
 from hyperrec.data import Folds, Histories, Split
 from hyperrec.encoders import IdTable, TokenStates
 from hyperrec.hypergraph import TypedHypergraph
+from hyperrec.nn.precision import on_device
 from hyperrec.plugins import Plugin
 from hyperrec.ranking.evaluation import evaluate
 from hyperrec.ranking.metrics import METRIC
@@ -141,7 +142,7 @@ class Model(nn.Module, ABC):
         return figures[self.metric]
 
     def tensor(self, values: np.ndarray) -> Tensor:
-        return torch.as_tensor(values, device=self.problem.device)
+        return on_device(values, self.problem.device)
 
     @staticmethod
     def vectors(*groups: Mapping[str, Tensor]) -> Vectors:

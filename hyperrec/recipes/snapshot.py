@@ -15,6 +15,7 @@ from hyperrec.console import Reporter
 from hyperrec.data import Histories
 from hyperrec.hypergraph import TypedHypergraph
 from hyperrec.hypergraph.sparse import Pattern, SparseMatrix
+from hyperrec.nn.precision import on_device
 from hyperrec.recipes.placing import place
 
 EVERYWHERE = "all"
@@ -101,7 +102,5 @@ def padded(x: Tensor, rows: int) -> Tensor:
 
 def as_matrix(matrix: sparse.sparray, device: torch.device) -> SparseMatrix:
     entries = matrix.tocoo()
-    row, column, values = (
-        torch.as_tensor(a, device=device) for a in (*entries.coords, entries.data)
-    )
+    row, column, values = (on_device(a, device) for a in (*entries.coords, entries.data))
     return Pattern(row.long(), column.long(), entries.shape).matrix(values.float())

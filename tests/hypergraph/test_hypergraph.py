@@ -100,3 +100,10 @@ def test_bad_memberships_are_refused(change):
         hr.Hypergraph(
             **{"node": [0, 1], "hyperedge": [0, 0], "num_nodes": 2, "num_hyperedges": 1} | change
         )
+
+
+@pytest.mark.parametrize("scale", [1, 1e-30, 1e30])
+def test_a_degree_does_not_depend_on_the_weights_scale(scale):
+    weight = torch.tensor([1, 3, 2, 2, 2, 0]) * scale
+    graph = hr.Hypergraph([0, 0, 1, 1, 1, 2], [0, 1, 0, 1, 2, 0], 4, 3, weight)
+    assert_close(graph.degree, torch.tensor([4**2 / (1 + 3**2), 3, 0, 0]))

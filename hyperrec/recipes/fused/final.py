@@ -10,6 +10,7 @@ from torch import Tensor
 from hyperrec.data import Histories
 from hyperrec.data.groups import distinct
 from hyperrec.nn.pieces import in_pieces
+from hyperrec.nn.precision import on_device
 from hyperrec.recipes.base import Problem
 from hyperrec.recipes.fused.blend import Blend, Reading
 from hyperrec.recipes.fused.counted import CountedPart
@@ -48,7 +49,7 @@ class FinalVectors:
         )
         if plan.spectral:
             numbers, shares = scenario_shares(split, most=plan.spectral // 4)
-            shares_there = torch.as_tensor(shares, device=problem.device)
+            shares_there = on_device(shares, problem.device)
             counted = CountedPart(graphs, problem.pretrained.text, plan, numbers, shares_there)
             self.blend = Blend(self.items, counted, plan, bool(described.any()), earlier)
             if len(valid := problem.valid.sample(_QUERIES_TO_WEIGH)):

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from hyperrec.encoders.reviews import CoMatching, ReviewReader, Tokens
 from hyperrec.mappings import under
+from hyperrec.nn.precision import on_device
 from hyperrec.recipes.ubert.evidence import Pairs, ReviewStates, Side
 from hyperrec.recipes.ubert.settings import UbertSettings
 
@@ -90,7 +91,7 @@ class Rater(nn.Module):
         return evidence.ratings(standard)
 
     def _tensor(self, values: np.ndarray) -> Tensor:
-        return torch.as_tensor(values, device=self.shares.device)
+        return on_device(values, self.shares.device)
 
 
 def to_arrays(rater: Rater, evidence: Evidence) -> dict[str, np.ndarray]:
