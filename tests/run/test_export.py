@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import subprocess
+from pathlib import Path
 from urllib.parse import unquote
 
 import numpy as np
@@ -11,17 +13,21 @@ import pytest
 from helpers import AWKWARD_IDS, checkerboard, quick_fit
 
 import hyperrec as hr
-from hyperrec.run.export_folder import read_items
+from hyperrec.run.export_folder import Embeddings, read_items, write_export
 from hyperrec.run.formats import FORMATS
 
 ODD = [*AWKWARD_IDS, "50%20", "a\tb", "a\nb", "\\N", "a\\", "\u00a0x", "\\."]
 NAMES = {f"i{n}": name for n, name in enumerate(ODD)}
+with_postgres = pytest.mark.skipif(
+    "HYPERREC_POSTGRES" not in os.environ, reason="HYPERREC_POSTGRES names no server"
+)
 
 
 @pytest.fixture(scope="module")
 def run():
     frame, items = (table.replace({"item": NAMES}) for table in checkerboard())
-    return hr.fit(hr.Dataset(frame, items), settings={"train.epochs": 3}, verbose=False)
+    data = hr.Dataset(frame, items, real_ids=["\\N"])
+    return hr.fit(data, settings={"train.epochs": 3}, verbose=False)
 
 
 def manifest(folder):
@@ -79,30 +85,69 @@ def test_gensim_finds_our_neighbours(run, tmp_path):
     assert found == lists(run.similar(k=5), "item", "similar")
 
 
-@pytest.mark.skipif(
-    "HYPERREC_POSTGRES" not in os.environ, reason="HYPERREC_POSTGRES names no server"
-)
+def after_the_manuals_sql(export, *statements):
+    """Each statement's answer, as JSON. It all runs in a schema of its own, and is rolled back."""
+    page = (Path(__file__).parents[2] / "docs" / "postgres.md").read_text()
+    manual = "".join(re.findall(r"(?s)```sql\n(.*?)```", page))
+    script = [
+        "BEGIN; CREATE SCHEMA hyperrec_test; SET LOCAL search_path = hyperrec_test, public;",
+        manual.replace("vector(512)", f"vector({manifest(export)['dimension']})"),
+        *(f"{statement};" for statement in statements),
+        "ROLLBACK;",
+    ]
+    command = ["psql", "-XAtq", "-v", "ON_ERROR_STOP=1", os.environ["HYPERREC_POSTGRES"]]
+    done = subprocess.run(
+        command, input="\n".join(script).encode(), cwd=export, capture_output=True
+    )
+    if done.returncode:
+        raise RuntimeError(done.stderr.decode())
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def for_each_user(column, k):
+    one = f"ARRAY(SELECT {column} FROM recommend(id, {k}))"
+    return f"SELECT json_object_agg(id, {one}) FROM users"
+
+
+@with_postgres
 def test_postgresql_finds_our_recommendations(run, tmp_path):
     run.export(tmp_path, "pgvector")
-    script = r"""
-        BEGIN;
-        CREATE EXTENSION IF NOT EXISTS vector;
-        CREATE TEMP TABLE items (id text PRIMARY KEY, vector vector(256));
-        CREATE TEMP TABLE users (LIKE items);
-        CREATE TEMP TABLE seen (user_id text, item_id text);
-        \copy items FROM 'item.copy'
-        \copy users FROM 'user.copy'
-        \copy seen FROM 'seen.copy'
-        SELECT json_object_agg(u.id, ARRAY(
-            SELECT id FROM items WHERE id NOT IN (SELECT item_id FROM seen WHERE user_id = u.id)
-            ORDER BY vector <#> u.vector LIMIT 5)) FROM users u;
-        ROLLBACK;
-    """
-    command = ["psql", "-XAtq", "-v", "ON_ERROR_STOP=1", os.environ["HYPERREC_POSTGRES"]]
-    answer = subprocess.run(
-        command, input=script.encode(), cwd=tmp_path, capture_output=True, check=True
+    asked = for_each_user("item", 5), for_each_user("score", 5), for_each_user("item", 99)
+    items, scores, unseen = after_the_manuals_sql(tmp_path, *asked)
+    assert items == lists(run.recommend(k=5), "user", "item")
+    for user, expected in lists(run.recommend(k=5), "user", "score").items():
+        assert scores[user] == pytest.approx(expected, abs=1e-4)
+    assert {len(its) for its in unseen.values()} == {40 - 8}
+    with pytest.raises(RuntimeError, match="unknown user nobody"):
+        after_the_manuals_sql(tmp_path, "SELECT * FROM recommend('nobody')")
+
+
+@with_postgres
+def test_postgresql_uses_its_index_and_still_fills_each_list(tmp_path):
+    """The users have seen none of their best items, more than one search finds, and nearly all."""
+    count, rng, seen = 8000, np.random.default_rng(0), {"new": 0, "keen": 600, "sated": 7990}
+    ids, items = pd.Index(range(count), dtype="str"), rng.normal(size=(count, 8)).astype("f4")
+    users = rng.normal(size=(len(seen), 8)).astype("f4")
+    ranked = dict(zip(seen, ids.to_numpy()[np.argsort(-users @ items.T)], strict=True))
+    pairs = [(user, item) for user, n in seen.items() for item in ranked[user][:n]]
+    sets = {"user": Embeddings(pd.Index(list(seen)), users), "item": Embeddings(ids, items)}
+    write_export(
+        tmp_path, "pgvector", sets, pd.DataFrame(pairs, columns=["user", "item"]), {}, None
     )
-    assert json.loads(answer.stdout) == lists(run.recommend(k=5), "user", "item")
+    scans = "SELECT pg_stat_get_xact_numscans('{}'::regclass)".format
+    asked = [scans("items_by_score"), scans("items")]
+    *before, _, index, table, found = after_the_manuals_sql(
+        tmp_path,
+        *asked,
+        "SELECT count(*) FROM generate_series(1, 10) n, recommend('new', 10 + n - n)",
+        *asked,
+        for_each_user("item", 10),
+    )
+    assert (index - before[0], table - before[1]) == (10, 0)
+    assert {len(its) for its in found.values()} == {10}
+    for user, n in seen.items():
+        assert not {*found[user]} & {*ranked[user][:n]}
+        assert len({*found[user]} & {*ranked[user][n : n + 10]}) >= 9
 
 
 def test_hyperedges_and_views_are_means(run, tmp_path):
@@ -143,7 +188,7 @@ def test_aligning_undoes_a_rotation_and_keeps_the_scores(run, old, tmp_path):
 
 
 def test_vectors_that_say_nothing_are_counted(cli, tmp_path):
-    items = pd.DataFrame({"item": ["i0", "x", "y", "z"]})
+    items = pd.DataFrame({"item": [*checkerboard()[1]["item"], "x", "y", "z"]})
     run = quick_fit(hr.Dataset(checkerboard()[0], items), "lightgcn")
     run.contents.arrays["outputs"]["nodes/item"][0] = 0
     run.save("run")
