@@ -25,7 +25,9 @@ UserColumn = Annotated[str | None, Option(metavar="COLUMN", help="The column of 
 ItemColumn = Annotated[str | None, Option(metavar="COLUMN", help="The column of item IDs.")]
 TimeColumn = Annotated[str | None, Option(metavar="COLUMN", help="The column of timestamps.")]
 Encoding = Annotated[str | None, Option(help="The encoding of text files.")]
-DateFormat = Annotated[str | None, Option(help="The format of timestamps, such as %d/%m/%Y.")]
+DateFormat = Annotated[
+    str | None, Option(help="The format of times, such as %d/%m/%Y; or serial or counter.")
+]
 SplitMethod = Annotated[
     str | None,
     Option(help="time[:[VALID,]TEST], last, random, cold-items:0.1, cold-users:0.1 or none."),

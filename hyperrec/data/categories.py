@@ -19,8 +19,8 @@ def fold(text: pd.Series) -> pd.Series:
     """
     text = text.astype("str")
     keys = text.str.lower()
-    if (foreign := (text.notna() & ~text.str.isascii()).to_numpy()).any():
-        keys[foreign] = [_caseless(cell) for cell in text[foreign].tolist()]
+    if (foreign := text.notna() & ~text.str.isascii()).any():
+        keys = keys.mask(foreign, text.where(foreign).map(_caseless, na_action="ignore"))
     if contains(keys, r"\s\s|[\t\r\n]|\.0").any():
         keys = keys.str.replace(r"\s+", " ", regex=True)
         keys = keys.str.replace(r"^ ?(\d+)\.0 ?$", r"\1", regex=True)

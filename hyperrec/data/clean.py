@@ -16,6 +16,7 @@ from hyperrec.data.names import (
     SIDE_COLUMNS,
     chosen_column,
     every_spelling,
+    spellings,
     squash,
     standard_names,
 )
@@ -38,7 +39,10 @@ def clean_interactions(table: Table, options: DataOptions, notes: list[str]) -> 
     """The log under standard names and types, less the rows that lack a user, an item or a time."""
     require_columns(table, (chosen_column(name, options) for name in INTERACTION_COLUMNS))
     table.frame = _plain_frame(table)
+    usual = spellings("timestamp", options)
     table.frame, options = with_time_column(table, options)
+    if options.timestamp and squash(options.timestamp) not in usual:
+        notes.append(f"{table.source}: read the time from the column {options.timestamp!r}")
     frame = _with_user_and_item(table, INTERACTION_COLUMNS, options)
     frame = _with_order_cells_repeated(frame)
     frame = _without_guests(_with_ids(frame, ["user", "item"], table), table, options, notes)

@@ -63,7 +63,8 @@ def looks_like_date(text: pd.Series, expected: bool = False) -> pd.Series:
     """Marks the cells that have a date's shape. Where dates are `expected`, `01.03.24` has."""
     day = f"(?:{_DATE}|{_DOUBTFUL_DATE})" if expected else _DATE
     clock = r"(?:,? at |,? +|[T_:])\d[\d:.,+\- ]*(?:[\s\x{202f}]?[a-z.]{1,4}[\d:+\-]*){0,2}"
-    return contains(text, rf"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?{day}(?:{clock})?$")
+    weekday, place = "(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", r"[ \[][a-z]+/[a-z_/]+\]?"
+    return contains(text, f"(?i)^(?:{weekday})?{day}(?:{clock}(?:{place})?)?$")
 
 
 def looks_like_clock(text: pd.Series) -> pd.Series:

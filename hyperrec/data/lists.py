@@ -57,6 +57,7 @@ def from_literals(text: pd.Series) -> pd.Series | None:
     sample = spread(text)
     sample = sample[sample != "nan"]
     literal = contains(sample, _LITERAL) & contains(sample, r"[\]})]$")
+    literal |= contains(sample, f"^(?:(?:{_QUOTED})(?:, ?|$))+$")  # with the brackets cut off
     if not literal.mean() >= 0.9 or contains(sample, r"""\{\s*['"][^'"]*['"]\s*:""").any():
         return None
     cells = text.dropna().drop_duplicates()
@@ -105,10 +106,12 @@ def _unescaped(match: re.Match[str]) -> str:
 def _separated(text: pd.Series, marks: str) -> pd.Series:
     # `&amp;` and `Chocolate (milk, sugar)` stay whole.
     mark = re.compile(rf"(&#?\w+;|\([^()]*\))|\s*[{marks}]\s*")
-    split = text.str.replace(rf"\s*[{marks}]\s*", LIST_SEPARATOR, regex=True)
-    if (guarded := contains(text, r"&#?\w+;|\(").to_numpy()).any():
-        split[guarded] = [mark.sub(lambda m: m[1] or LIST_SEPARATOR, c) for c in text[guarded]]
-    return split
+    guarded = contains(text, r"&#?\w+;|\(")
+    plain = text.str.replace(rf"\s*[{marks}]\s*", LIST_SEPARATOR, regex=True)
+    others = text.where(guarded).map(
+        lambda cell: mark.sub(lambda m: m[1] or LIST_SEPARATOR, cell), na_action="ignore"
+    )
+    return plain.mask(guarded, others.astype("str"))
 
 
 def _are_lists(cells: pd.Series, marks: str) -> bool:

@@ -20,6 +20,8 @@ _GROUPED = r"[+-]?(?:0|[1-9]\d{0,2}(?:\.\d{3})?)"
 def without_blanks(values: pd.Series) -> pd.Series:
     """Text in which the usual marks of a missing number or date are missing."""
     text = values.astype("str").str.strip()
+    if text.str.len().min() > max(map(len, _MISSING)):  # saves two passes over a column of dates
+        return text
     return text.mask(text.str.lower().isin(_MISSING))
 
 

@@ -18,19 +18,23 @@ from hyperrec.errors import HyperrecError, listing
 _DATE_NAME = r"(?<!candi)date(?! ?time)|datum|fecha|日期|日付|\b(?:dat|dt|day)\b"
 _TIME_NAME = (
     rf"{_DATE_NAME}|(?<!life)time|stamp|epoch|unix|zeit|时间|日時|\b(?:t|ts|tm|when|utc|month)\b"
-    r"|(?:[^e]ed| at| on)$"
+    r"|(?:[^e]ed|bought| at| on)$"
 )
 _EVENT_NAME = r"order|purchas|bought|transact|trans\b|txn|invoic|sale|sold|event|click|visit|review"
+_PLAIN_NAME = r"^(?:t )?(?:dat|dt|day|when|datum|fecha|日期|日付)$"
 _ATTRIBUTE_NAME = (
     r"birth|born|\bdob\b|sign(?:ed)? ?up|regist|join|enrol|member|since|first|last|account"
     r"|releas|publi|launch|premiere|expir"
 )
 _DURATION_NAME = (
     r"duration|elapsed|spent|dwell|latency|length|total|delta|\b(?:play|watch|run) ?time"
+    r"|^(?:ms|secs?|seconds|minutes|hours|bytes|amount|num|n) "
 )
 _DATE_OR_CLOCK = (
     "timestamp|timeofday|date|datum|fecha|day|time|clock|uhrzeit|zeit|hora|heure|(?:dat|dt|tm|ts)$"
 )
+# Unlike a version, `14.04.24` is padded and has a month.
+_PADDED_DATE = r"^(?:\d\d[-.](?:0[1-9]|1[0-2])|(?:0[1-9]|1[0-2])[-.][0-3]\d)[-.]\d\d$"
 _MIDNIGHT = r"[ T](?:0?0:00(?::00(?:\.0+)?)?|12:00(?::00)? AM)(?:Z| UTC|\+00:00)?$"
 _SHARE_THAT_MUST_FIT = 0.9
 
@@ -82,6 +86,10 @@ def _date_and_clock(table: Table, options: DataOptions) -> tuple[str | None, str
             n for n in samples if n not in named + clocks and _holds_dates(samples[n], options)
         ]
         ids = [frame[name] for name, its in meanings.items() if its in ("user", "item")]
+        # Most events lack a `return_date`. An order may have its date on its first line only.
+        baskets = [frame[name] for name, its in meanings.items() if its == "basket"]
+        events = min([len(frame), *(as_text(basket).nunique() for basket in baskets if others)])
+        others = [name for name in others if frame[name].count() > events / 2]
         found = _likeliest(frame, named, others, ids, options)
     if len(found) > 1:
         raise HyperrecError(
@@ -106,7 +114,8 @@ def _likeliest(
     found = varying or [
         name
         for name in [*named, *others]
-        if name in named or (is_named(name, _EVENT_NAME) and not is_named(name, _ATTRIBUTE_NAME))
+        if name in named
+        or (is_named(name, f"{_EVENT_NAME}|{_PLAIN_NAME}") and not is_named(name, _ATTRIBUTE_NAME))
     ]
     usual = [name for name in found if name in named]
     if usual and all(_holds_dates(sample_of(frame[name]), options) for name in usual):
@@ -128,7 +137,9 @@ def _holds_dates(sample: pd.Series, options: DataOptions) -> bool:
             pd.to_datetime(sample, format=form, errors="coerce", utc=True).notna()
         ):
             return True
-        return _mostly(looks_like_date(sample, expected or contains(sample, ":").all()))
+        expected = expected or bool(contains(sample, f":|{_PADDED_DATE}").all())
+        # If many cells are something else, the reader refuses them; the dates are not passed over.
+        return bool(looks_like_date(sample, expected).mean() > 0.5)
     numbers = pd.to_numeric(sample.str.replace(",", "."), errors="coerce").dropna()
     if expected:
         return bool(compact_pattern(numbers)) or could_be_epochs(numbers) or could_be_days(numbers)

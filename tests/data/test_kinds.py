@@ -82,6 +82,7 @@ def test_bins_can_still_be_asked_of_a_code():
         (["NIKE", "nike ", "Nike", "\u00a0nike"], "Nike"),
         ([DECOMPOSED, CAFE, "CAFÉ"], CAFE),
         (["North  Face", "NORTH FACE", "North Face"], "North Face"),
+        (["L\u2019Oreal", "L'Oreal\u200b", "L'Oreal"], "L'Oreal"),
         (["STRASSE", "Straße"], "Straße"),
         (["\uff33ony", "Sony"], "Sony"),
     ],
@@ -102,6 +103,12 @@ def test_ids_stay_as_they_are():
     assert typed(["aB", "Ab", "aB"], "seller_id")[1] == ["aB", "Ab", "aB"]
     events = pd.DataFrame({"user": ["u1", "U1"], "item": [CAFE, DECOMPOSED]})
     assert [len(ids) for ids in hr.Dataset(events).vocabularies.values()] == [2, 2]
+
+
+def test_a_column_that_holds_the_logs_ids_keeps_their_spellings():
+    events = pd.DataFrame({"user": ["aB", "Ab", "c"], "item": ["x", "y", "z"]})
+    items = pd.DataFrame({"item": ["x", "y", "z"], "seller": ["Ab", "aB", "aB"]})
+    assert hr.Dataset(events, items).items["seller"].tolist() == ["Ab", "aB", "aB"]
 
 
 def test_keys_are_equal_for_spellings_only():
@@ -151,6 +158,7 @@ GENRES = [
     [
         *(mark.join for mark in (",", ", ", ";", "; ", "、")),
         str,
+        lambda cell: str(cell)[1:-1],
         lambda cell: str(tuple(cell)),
         lambda cell: str(np.array(cell)),
         lambda cell: str(cell).replace("'", '"'),
@@ -218,8 +226,16 @@ def test_titles_without_spaces_are_text_and_share_words(titles):
     assert {tuple(rows) for rows in hyperedges(titles).values()} == {(0, 1, 2), (3, 4, 5)}
 
 
+def test_short_chinese_titles_are_text():
+    assert hyperedges(["红楼", "红岩", "红日", "围城", "三体"]) == {"红": [0, 1, 2]}
+
+
 def test_a_recurring_name_without_spaces_is_a_category():
     assert typed(["家用电器", "户外运动"] * 3)[0] == "category"
+
+
+def test_commas_that_group_digits_make_no_list():
+    assert typed(["1,20,000", "1,234,500", "950"]) == ("number", [120_000, 1_234_500, 950])
 
 
 @pytest.mark.parametrize("values", [["1.200", "950"], ["1.299 €", "89 €"], ["12.000", "5"]])

@@ -43,6 +43,9 @@ def parsed(values, **options):
         ("x", written("%d-%b-%y"), DAYS),
         ("x", written("%a %b %d %T +0000 %Y"), WHEN),
         ("x", written("%Y%m%d").astype(int), DAYS),
+        ("x", written("%d.%m.%y"), DAYS),
+        ("x", written("%y-%m-%d"), DAYS),
+        ("bought", SECONDS, WHEN),
         ("x", WHEN, WHEN),
         ("x", WHEN.dt.date, DAYS),
         ("x", WHEN.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"), WHEN),
@@ -75,6 +78,8 @@ def test_a_column_of_dates_is_the_time_whatever_its_name(name, values, expected)
         {"anniversary": written("%F")[LOG["user"]].array},
         {"signup": WHEN[LOG["user"]].array, "released": written("%F")[LOG["item"]].array},
         {"last_order_date": written("%F")[LOG["user"]].array},
+        {"return_date": written("%F")[::5]},
+        {"bytes_downloaded": SECONDS},
         {"dob": written("%F"), "user": range(40)},
     ],
 )
@@ -96,9 +101,25 @@ def test_the_time_is_told_from_other_dates(columns):
     assert read(**columns) == WHEN.tolist()
 
 
+def test_a_date_on_each_orders_first_line_is_the_time():
+    orders = LOG.assign(user=LOG["item"] % 3, order_id=LOG["item"], paid=WHEN[::5])
+    data = hr.Dataset(orders.assign(item=LOG["row"]))
+    assert data.interactions.sort_values("row")["timestamp"].tolist() == list(WHEN[::5].repeat(5))
+    assert "read the time from the column 'paid'" in data.notes[0]
+
+
 def test_users_who_each_ordered_once_keep_the_date():
     dates = DAYS[LOG["user"]].tolist()
-    assert read(purchase_date=dates) == dates
+    assert read(purchase_date=dates) == read(t_dat=dates) == dates
+
+
+def test_dates_that_cannot_all_be_read_are_refused_and_not_passed_over():
+    with pytest.raises(hr.HyperrecError, match="'unknown'"):
+        read(x=[*written("%F")[:30], *["unknown"] * 10])
+    with pytest.raises(hr.HyperrecError, match="--date-format"):
+        read(x=written("%F %T Asia/Tokyo"))
+    found = read({"date_format": "%Y-%m-%d %H:%M:%S %Z"}, x=written("%F %T Asia/Tokyo"))
+    assert found == (WHEN - pd.Timedelta(hours=9)).tolist()
 
 
 @pytest.mark.parametrize(
@@ -120,6 +141,8 @@ def test_a_duration_called_time_does_not_hide_the_dates():
 def test_a_refusal_names_the_files_own_column():
     with pytest.raises(hr.HyperrecError, match=r"'t_dat'.*'2024-02-31'"):
         read(t_dat=[*written("%F")[:39], "2024-02-31"])
+    with pytest.raises(hr.HyperrecError, match=r"'t_dat'.*15 of 40 rows have no time"):
+        read(t_dat=written("%F")[:25])
 
 
 @pytest.mark.parametrize(
@@ -175,6 +198,25 @@ def test_compact_dates_stored_as_numbers(form, unit):
     assert parsed(written(form).astype(int)) == WHEN.dt.floor(unit).tolist()
 
 
+@pytest.mark.parametrize("kind", [int, str])
+def test_a_compact_stamp_keeps_its_milliseconds(kind):
+    expected = WHEN + pd.Timedelta(milliseconds=59_999)
+    assert parsed(written("%Y%m%d%H%M59999").map(kind)) == expected.tolist()
+
+
+@pytest.mark.parametrize("origin", [datetime.datetime(1, 1, 1), datetime.datetime(1601, 1, 1)])
+def test_ticks_of_dot_net_and_windows(origin):
+    seconds = [(when.to_pydatetime() - origin) // datetime.timedelta(seconds=1) for when in WHEN]
+    times = pd.Series(parsed([count * 10**7 for count in seconds]))
+    assert times.dt.round("ms").tolist() == WHEN.tolist()
+
+
+@pytest.mark.parametrize("values", [["2.02401E+11", "2.02402E+11"], ["1,70E+12", "1,71E+12"]])
+def test_times_that_a_spreadsheet_has_rounded_are_refused(values):
+    with pytest.raises(hr.HyperrecError, match="rounded"):
+        parsed(values)
+
+
 def test_a_zone_after_a_clock_is_obeyed():
     assert parsed(["13/01/2024 00:30 +05:30"]) == [pd.Timestamp("2024-01-12 19:00")]
 
@@ -216,6 +258,7 @@ def test_one_value_that_fits_no_reading_is_refused(values):
         *((written("%Y%m%d%H%M").astype(int), x) for x in (0, 190001010000, 999912312359)),
         *((written("%F %T"), x) for x in ("1970-01-01 01:00:00", "0000-00-00 00:00:00", "0")),
         *((written("%F %T"), x) for x in ("9999-12-31", "0001-01-01T00:00:00", "NaT", r"\N")),
+        (written("%F %T"), "infinity"),
         *((written("%d/%m/%Y %T"), x) for x in ("00/00/0000", "01/01/1900", "30/12/1899 00:00")),
         *((WHEN, datetime.datetime(*x)) for x in ((1970, 1, 1), (9999, 12, 31), (1753, 1, 1))),
         (SERIALS, 0),

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from hyperrec.data.lists import LIST_SEPARATOR, split_lists
+from hyperrec.data.lists import LIST_SEPARATOR, from_literals, split_lists
 from hyperrec.data.options import Kind
 from hyperrec.data.readers import delimited
 from hyperrec.data.readers.header import Header
@@ -26,9 +26,8 @@ def read(text: str, source: str, header: Header, quotes: bool) -> Table:
 
 def _sequence(cells: pd.Series) -> tuple[pd.Series, Kind]:
     """A `token_seq` is a list of labels, or prose that happens to be split at spaces."""
-    if cells.dropna().str.fullmatch(r"""['"].*['"]""").all():  # 'Makeup', 'Face'
-        inner = cells.str.slice(1, -1)
-        return inner.str.replace(r"""['"], ['"]""", LIST_SEPARATOR, regex=True), "list"
+    if (quoted := from_literals(cells)) is not None:  # 'Makeup', 'Face'
+        return quoted, "list"
     joined = cells.str.replace(r"\s+", LIST_SEPARATOR, regex=True)
     uses = split_lists(joined).value_counts()
     # In prose, about half of the distinct words occur once.
