@@ -1,13 +1,13 @@
 """Giving each kind of table its standard column names and types."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hyperrec.data.ids import as_ids, lists_ids, placeholders
-from hyperrec.data.joins import check_match, key_column
+from hyperrec.data.ids import as_coded_ids, as_ids, lists_ids, placeholders, without_placeholders
+from hyperrec.data.joins import check_match, check_spelling, key_column
 from hyperrec.data.kinds import Column, type_column
 from hyperrec.data.lists import split_lists
 from hyperrec.data.names import (
@@ -22,10 +22,11 @@ from hyperrec.data.names import (
 )
 from hyperrec.data.numbers import plain_numbers, require_numbers
 from hyperrec.data.options import DataOptions
+from hyperrec.data.order_lines import is_fixed_by_item
 from hyperrec.data.table import Table
 from hyperrec.data.time_column import with_time_column
 from hyperrec.data.times import parse_times
-from hyperrec.data.vocabulary import as_text, holds_collections
+from hyperrec.data.vocabulary import Vocabulary, as_text, holds_collections
 from hyperrec.errors import HyperrecError, listing
 
 _LARGEST_WEIGHT = float(np.finfo(np.float32).max)
@@ -36,7 +37,10 @@ _GROUPS = ("basket", "session", "related", "hyperedge")
 
 
 def clean_interactions(table: Table, options: DataOptions, notes: list[str]) -> pd.DataFrame:
-    """The log under standard names and types, less the rows that lack a user, an item or a time."""
+    """The log under standard names and types, less the rows that lack a user, an item or a time.
+
+    `user` and `item` are categorical.
+    """
     require_columns(table, (chosen_column(name, options) for name in INTERACTION_COLUMNS))
     table.frame = _plain_frame(table)
     usual = spellings("timestamp", options)
@@ -45,7 +49,8 @@ def clean_interactions(table: Table, options: DataOptions, notes: list[str]) -> 
         notes.append(f"{table.source}: read the time from the column {options.timestamp!r}")
     frame = _with_user_and_item(table, INTERACTION_COLUMNS, options)
     frame = _with_order_cells_repeated(frame)
-    frame = _without_guests(_with_ids(frame, ["user", "item"], table), table, options, notes)
+    frame = _with_ids(frame, ["user", "item"], table, as_coded_ids)
+    frame = _without_guests(frame, table, options, notes)
     frame = _with_every_id(frame, ["user", "item"], table, notes)
     if frame.empty:
         lacking = f" with both {table.written['user']!r} and {table.written['item']!r}"
@@ -68,8 +73,10 @@ def clean_interactions(table: Table, options: DataOptions, notes: list[str]) -> 
                 f"{table.where(name)}: {len(gaps):,} rows have no value, the first for user "
                 f"{gaps['user'].iloc[0]!r} and item {gaps['item'].iloc[0]!r}"
             )
-    for name in (name for name in ("basket", "session") if name in frame):
-        frame[name] = frame[name].mask(frame[name].isin(placeholders(frame[name])))
+    for name in ("basket", "session"):
+        if name in frame:
+            frame[name] = without_placeholders(frame[name])
+    _refuse_item_figures(frame, table, options)
     if "split" in frame:
         given = as_text(frame["split"]).fillna("")
         parts = {name: PART_NAMES.get(name.strip().lower()) for name in given.unique()}
@@ -78,6 +85,18 @@ def clean_interactions(table: Table, options: DataOptions, notes: list[str]) -> 
             odd = given[frame["split"].isna()].iloc[0]
             raise HyperrecError(f"{table.where('split')}: {odd!r} is not train, valid or test")
     return frame
+
+
+def _refuse_item_figures(frame: pd.DataFrame, table: Table, options: DataOptions) -> None:
+    """Order lines may repeat the item's weight in grams, or its average rating."""
+    for name in ("weight", "rating"):
+        if name in frame and chosen_column(name, options) is None and is_fixed_by_item(frame, name):
+            written = table.written[name]
+            raise HyperrecError(
+                f"{table.where(name)} has one value for each item, whoever the user is. If it "
+                f"describes the item, pass --ignore {written!r}; if it is the event's {name}, set "
+                f'{name} = "{written}" in dataset.toml'
+            )
 
 
 def require_columns(table: Table, names: Iterable[str | None]) -> None:
@@ -127,7 +146,7 @@ def clean_nodes(
                 "values; keep one row, and join several values with |"
             )
     if log is not None:
-        check_match(frame[node], log, table.where(node), node in options.keys, notes)
+        check_match(frame[node], log, table, node in options.keys, notes)
     chosen, columns = options.columns.get(node, {}), []
     ids = pd.Index(frame[node] if log is None else pd.concat([frame[node], log]).unique())
     named = [x for _, x in events.filter(["user", "item", "basket", "session"]).items()]
@@ -148,12 +167,13 @@ def clean_nodes(
 
 
 def clean_side_table(
-    table: Table, node_types: list[str], options: DataOptions, notes: list[str]
+    table: Table, nodes: Mapping[str, Vocabulary], options: DataOptions, notes: list[str]
 ) -> pd.DataFrame:
+    """A relation, a table of memberships or any other, under standard names and types."""
     # These two choices describe the interactions, not this table.
     options = options.model_copy(update={"weight": None, "timestamp": options.timestamp or None})
-    frame = _renamed(table, [*node_types, *SIDE_COLUMNS], options, exports=False)
-    ids = [node for node in node_types if node in frame]
+    frame = _renamed(table, [*nodes, *SIDE_COLUMNS], options, exports=False)
+    ids = [node for node in nodes if node in frame]
     if len(ids) > 1 and ("related" in frame or "hyperedge" in frame):
         raise HyperrecError(
             f"{table.source} has the columns {listing(map(table.written.get, ids))}, "
@@ -166,6 +186,10 @@ def clean_side_table(
     if "related" in frame and frame["related"].str.contains("|", regex=False).any():
         related = split_lists(frame["related"])
         frame = frame.loc[related.index].assign(related=related.array).reset_index(drop=True)
+    if {"related", "hyperedge"} & {*frame}:
+        for node in ids:
+            for name in frame.filter([node, "related"]):
+                check_spelling(frame[name], nodes[node], table.where(name))
     return frame
 
 
@@ -208,20 +232,25 @@ def _with_order_cells_repeated(frame: pd.DataFrame) -> pd.DataFrame:
     names = [name for name in names if frame[name].hasnans]
     if "basket" not in frame or not names or holds_collections(frame["basket"]):
         return frame
-    basket = as_text(frame["basket"])
-    later = basket.eq(basket.shift()) & ~basket.isin(placeholders(basket))
+    basket = without_placeholders(as_text(frame["basket"]))
+    later = basket.eq(basket.shift())
     first = np.maximum.accumulate(np.where(later, 0, np.arange(len(frame))))
     names = [name for name in names if frame[name][later].isna().all()]
     return frame.assign(**{name: frame[name].array.take(first) for name in names})
 
 
-def _with_ids(frame: pd.DataFrame, ids: list[str], table: Table) -> pd.DataFrame:
+def _with_ids(
+    frame: pd.DataFrame,
+    ids: list[str],
+    table: Table,
+    read: Callable[[pd.Series, str], pd.Series] = as_ids,
+) -> pd.DataFrame:
     for name in ids:
         if holds_collections(frame[name]):
             raise HyperrecError(
                 f"{table.where(name)} holds lists; give each {name} a row of its own"
             )
-    return frame.assign(**{name: as_ids(frame[name], table.where(name)) for name in ids})
+    return frame.assign(**{name: read(frame[name], table.where(name)) for name in ids})
 
 
 def _without_guests(
@@ -237,6 +266,13 @@ def _without_guests(
                 f"{table.where('user')} names nobody in {nameless.mean():.0%} of the rows, but "
                 f"{other!r} does; choose one of the two with --user"
             )
+    if nameless.all() and len(frame):
+        groups = [table.written[name] for name in ("session", "basket") if name in frame]
+        raise HyperrecError(
+            f"{table.where('user')} names nobody: it holds only "
+            f"{listing(marks['user']) or 'gaps'}; choose another column with --user"
+            + "".join(f", such as {name!r}" for name in groups[:1])
+        )
     for name, found in marks.items():
         if found and (marked := frame[name].isin(found)).any():
             notes.append(
@@ -253,7 +289,7 @@ def _with_every_id(
     named = frame[ids].notna().all(axis="columns")
     if named.all():
         return frame
-    lacking = " or no ".join(table.written[name] for name in ids)
+    lacking = " or no ".join(table.written[name] for name in ids if frame[name].hasnans)
     notes.append(f"{table.source}: left out {(~named).sum():,} rows with no {lacking}")
     return frame[named].reset_index(drop=True)
 
@@ -269,6 +305,8 @@ def _typed(
             frame[name] = parse_times(values, options.date_format, options.decimal, where)
         elif name in ("position", "rating", "weight"):
             frame[name] = require_numbers(values, options.decimal, where)
+            if np.isinf(frame[name]).any():
+                raise HyperrecError(f"{where}: infinity is not a number")
         elif name in _LABELS:
             frame[name] = as_text(values)
         elif name in _GROUPS:

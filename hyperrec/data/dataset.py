@@ -73,7 +73,7 @@ class Dataset:
             if node := _node_type_of(name, sources[name], alike):
                 active = None
                 if node in ("user", "item"):
-                    active = pd.Series(events[node].unique(), name=log.written[node])
+                    active = pd.Series(events[node].unique(), dtype="str", name=log.written[node])
                 described[node], columns = clean_nodes(
                     sources.pop(name), node, active, events, self.options, self.notes
                 )
@@ -99,7 +99,7 @@ class Dataset:
             if node in own_tables
         }
         self.tables = {
-            name: clean_side_table(source, list(self.nodes), alike, self.notes)
+            name: clean_side_table(source, self.vocabularies, alike, self.notes)
             for name, source in sources.items()
         }
 
@@ -223,7 +223,7 @@ def _node_type_of(name: str, table: Table, options: DataOptions) -> str | None:
     if name in ("items", "users"):
         return name[:-1]
     columns = {squash(str(column)) for column in table.frame.columns}
-    if columns & {"related", "hyperedge", *spellings("user", options), *spellings("item", options)}:
+    if any(columns & {*spellings(n, options)} for n in ("related", "hyperedge", "user", "item")):
         return None
     return next((n for n in singulars(name) if columns & {*spellings(n, options)}), None)
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from hyperrec.data.dataset import Dataset
-from hyperrec.data.layout import id_columns, read_folder
+from hyperrec.data.layout import id_columns, innermost, read_folder
 from hyperrec.data.names import squash
 from hyperrec.data.options import DataOptions
-from hyperrec.data.readers import FORMATS, files_in, read_files, read_table, stem_and_format
+from hyperrec.data.readers import files_in, read_files, read_table
 from hyperrec.data.table import Table
 from hyperrec.errors import HyperrecError
 from hyperrec.settings import read_toml
@@ -33,7 +33,8 @@ def load(
     """
     path = Path(path)
     named = {role: Path(file) for role, file in (("items", items), ("users", users)) if file}
-    whole = path.is_dir() and stem_and_format(path)[1] not in FORMATS
+    whole = path.is_dir() and path.suffix.lower() not in (".parquet", ".csv", ".json")  # Spark's
+    path = innermost(path) if whole else path
     files = {role: _matches(file) for role, file in ({"interactions": path} | named).items()}
     toml = (path if whole else _above(files["interactions"])) / "dataset.toml"
     stored = read_toml(toml) if toml.is_file() else {}

@@ -7,7 +7,7 @@ import pandas as pd
 from hyperrec.data.names import every_spelling, spellings, squash
 from hyperrec.data.options import DataOptions
 from hyperrec.data.table import Table
-from hyperrec.data.vocabulary import as_text, holds_collections
+from hyperrec.data.vocabulary import Vocabulary, among, as_text, holds_collections
 from hyperrec.errors import HyperrecError, listing
 
 _KEY_NAME = r".*(?:id|code|sku|no|nr|number|key|ref|ean|upc|gtin|isbn|asin|handle|email)"
@@ -33,7 +33,8 @@ def key_column(table: Table, node: str, log: pd.Series | None, options: DataOpti
     usual = spellings(node, options) if log is None else [*same, *every_spelling(node, options)]
     named = [columns[name] for name in dict.fromkeys([*usual, "id"]) if name in columns]
     own = [name for name in named if squash(name) in same]
-    if log is not None and not (own and log.isin(as_text(table.frame[own[0]])).all()):
+    # Row numbers and ranks match any small IDs, so a column under the log's own name goes first.
+    if log is not None and not (own and among(log, as_text(table.frame[own[0]])).mean() >= 0.5):
         named = _matching(table, node, log, named, own) or named
     if not named:
         raise HyperrecError(
@@ -53,11 +54,10 @@ def _matching(
             text = as_text(cells)
             if name in named or (2 * text.nunique() >= text.count() and text.str.len().max() < 200):
                 keys[name] = _loosely(text)
-    held = {name: int(wanted.isin(ids).sum()) for name, ids in keys.items()}
+    held = {name: int(among(wanted, ids).sum()) for name, ids in keys.items()}
     most = max(held.values(), default=0)
     if not most:
         return []
-    # Row numbers and ranks match any small IDs, so a column under the log's own name goes first.
     if mine := [name for name in own if held.get(name, 0) >= most / 2]:
         return mine
     likely = [n for n in held if n in named or re.fullmatch(_KEY_NAME, squash(n))]
@@ -78,31 +78,31 @@ def _loosely(ids: pd.Series) -> pd.Series:
     return ids.str.strip().str.lower().str.replace(r"^0+\B|\.0+$", "", regex=True)
 
 
-def check_match(ids: pd.Series, log: pd.Series, where: str, chosen: bool, notes: list[str]) -> None:
+def check_match(
+    ids: pd.Series, log: pd.Series, table: Table, chosen: bool, notes: list[str]
+) -> None:
     """Refuse a table that hardly matches the log, and count the IDs that it lacks.
 
     Args:
         ids: the table's IDs, under the name of their node type.
         log: the distinct IDs in the interactions, named as their column is written there.
-        where: how messages refer to the table's column.
-        chosen: whether the user named that column, and so vouches for a small overlap.
+        chosen: whether the user named their column, and so vouches for a small overlap.
     """
-    node, absent = ids.name, log[~log.isin(ids)]
+    node, absent = ids.name, log[~among(log, ids)]
     if absent.empty:
         return
-    shared, spare = len(log) - len(absent), ids[~ids.isin(log)]
-    insist = f'if that is right, set keys.{node} = "COLUMN" in dataset.toml'
+    shared, spare = len(log) - len(absent), ids[~among(ids, log)]
+    where = table.where(node)
+    insist = f'if that is right, set keys.{node} = "{table.written[node]}" in dataset.toml'
+    if not chosen and (twins := _twins(spare, absent)):
+        raise HyperrecError(
+            f"{where} has {twins[0]!r} where the log's {log.name!r} has {twins[1]!r}, and so for "
+            f"{twins[2]:,} {node}s; write them alike. They count as different IDs; {insist}"
+        )
     if len(ids) and not shared:
         raise HyperrecError(
             f"{where} and the log's {log.name!r} share no {node}: one has IDs like "
             f"{ids.iloc[0]!r}, the other like {log.iloc[0]!r}"
-        )
-    twins = absent[_loosely(absent).isin(_loosely(spare))]
-    if not chosen and len(twins) > max(1, 0.1 * min(len(absent), len(spare))):
-        twin = spare[_loosely(spare) == _loosely(twins).iloc[0]].iloc[0]
-        raise HyperrecError(
-            f"{where} has {twin!r} where the log's {log.name!r} has {twins.iloc[0]!r}, and so for "
-            f"{len(twins):,} {node}s; write them alike. They count as different IDs; {insist}"
         )
     if not chosen and 2 * shared < min(len(log), len(ids)):
         raise HyperrecError(
@@ -113,3 +113,24 @@ def check_match(ids: pd.Series, log: pd.Series, where: str, chosen: bool, notes:
         f"{where} lacks {len(absent):,} of the log's {len(log):,} {node}s, which get no "
         f"attributes: {listing(absent, 3)}"
     )
+
+
+def check_spelling(ids: pd.Series, known: Vocabulary, where: str) -> None:
+    """Refuse a column of a relation that writes the nodes' IDs in another way, as `3` for `003`."""
+    ids = ids.dropna().drop_duplicates()
+    if len(spare := ids[~among(ids, known.ids)]):
+        absent = known.ids[~among(known.ids, ids)].to_series()
+        if twins := _twins(spare, absent):
+            raise HyperrecError(
+                f"{where} has {twins[0]!r} where the other tables have {twins[1]!r}, and so for "
+                f"{twins[2]:,} IDs; write them alike"
+            )
+
+
+def _twins(ids: pd.Series, others: pd.Series) -> tuple[str, str, int] | None:
+    """If too many unmatched IDs to be chance match loosely: one from each side, and how many."""
+    loose = _loosely(ids)
+    twins = others[among(_loosely(others), loose)]
+    if len(twins) <= max(1, 0.1 * min(len(ids), len(others))):
+        return None
+    return ids[loose == _loosely(twins).iloc[0]].iloc[0], twins.iloc[0], len(twins)

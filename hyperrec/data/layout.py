@@ -22,6 +22,7 @@ _OTHER_NAMES = {
     "items": f"meta.*|.*(?:business|catalog(?:ue)?)|(?:item|product|article|movie)s?{_EXPORT}",
     "users": f"(?:.*dataset)?(?:user|customer)s?{_EXPORT}",
 }
+_OTHER_FORMATS = r"\.(?:xlsb?|ods|zip|7z|bz2|xz|zst|feather|arrow|orc|avro|pkl|pickle|xml)$"
 _NO_LOG = r".*(?:tags?|tips?|toread|submission)"
 
 
@@ -33,6 +34,14 @@ def id_columns(role: str, options: DataOptions, node_types: Iterable[str] = ()) 
     return {
         name for node in ("user", "item", *node_types) for name in every_spelling(node, options)
     }
+
+
+def innermost(folder: Path) -> Path:
+    """The folder that holds the tables, if `folder` only wraps it, as an unpacked zip does."""
+    inner = [entry for entry in folder.iterdir() if entry.name[0] not in ".~_" and _matters(entry)]
+    wraps = len(inner) == 1 and inner[0].is_dir() and not (_role(inner[0]) or "=" in inner[0].name)
+    own = any((folder / name).exists() for name in ("dataset.toml", "_delta_log"))
+    return innermost(inner[0]) if wraps and not own else folder
 
 
 def read_folder(
@@ -56,6 +65,7 @@ def read_folder(
         apart = role != "interactions" and any(map(entry.samefile, taken))
         if role is not None and role not in given and not apart:
             paths.setdefault(role, []).append(entry)
+    _refuse_unread_tables(roles, given)
     if unread := [entry.name for entry, role in roles.items() if role is None and _matters(entry)]:
         notes.append(f"left out {listing(unread)}: the name marks no table that hyperrec reads")
     if standard:
@@ -71,7 +81,8 @@ def read_folder(
         try:
             tables[name] = read_files(files, folder, ids, options, role)
         except NotATable as reason:
-            if name in (*_MAIN, *_PARTS) or len(paths) == 1:
+            needed = _other_name(name) and not {role} & {*given, *paths}
+            if needed or name in (*_MAIN, *_PARTS) or len(paths) == 1:
                 raise
             notes.append(f"left out {reason}")
     if parts := {part: tables.pop(part) for part in _PARTS if part in tables and standard}:
@@ -80,14 +91,14 @@ def read_folder(
         tables["interactions"] = _find_log(tables, folder, options, notes)
     for role in {"items", "users"} - given - {*tables}:
         _find_node_table(tables, role, options)
-    return tables if standard else _used(tables, notes)
+    return tables if standard else _used(tables, options, notes)
 
 
 def _role(entry: Path) -> str | None:
     stem, form = stem_and_format(entry)
     if entry.is_dir():
-        is_table = form in FORMATS or entry.name in _MAIN or (entry / "_SUCCESS").exists()
-        if not (is_table and files_in(entry)):
+        marked = entry.name in _MAIN or (entry / "_SUCCESS").exists()
+        if form not in FORMATS and not (marked and files_in(entry)):
             return None
     elif form == "inter" and stem.rpartition(".")[2] in _PARTS:  # RecBole's shop.train.inter
         return stem.rpartition(".")[2]
@@ -118,15 +129,30 @@ def _matters(entry: Path) -> bool:
     return not entry.name.lower().startswith(("readme", "licen", "dataset.toml"))
 
 
+def _refuse_unread_tables(roles: dict[Path, str | None], given: Set[str]) -> None:
+    """To go on without `items.xls` would be to train without the catalogue."""
+    filled = {*given, *(_other_name(role) or role for role in roles.values() if role)}
+    for entry in (entry for entry, role in roles.items() if role is None):
+        name = entry.name.partition(".")[0].lower()
+        role = PART_NAMES.get(name) or _other_name(name) or name
+        if role in {*_MAIN, *_PARTS} - filled and re.search(_OTHER_FORMATS, entry.name.lower()):
+            raise HyperrecError(
+                f"{entry.name} is named as the {role} table, but the formats are "
+                f"{', '.join(FORMATS)}, gzipped or not; convert it, or move it out of the folder"
+            )
+
+
 def _refuse_rivals(paths: dict[str, list[Path]], options: DataOptions) -> None:
     for role, (first, *others) in paths.items():
         if others:
             raise HyperrecError(f"{first.name} and {others[0].name} are both the {role} table")
     if "interactions" in paths:
-        for part in set(_PARTS) & set(paths):
-            raise HyperrecError(
-                f"{paths['interactions'][0].name} and {paths[part][0].name} both hold interactions"
-            )
+        for name in paths.keys() - {"interactions"}:
+            if name in _PARTS or series_of(name) == "interactions":
+                raise HyperrecError(
+                    f"{paths['interactions'][0].name} and {paths[name][0].name} both hold "
+                    "interactions; keep one, or put the parts in a folder called interactions"
+                )
     elif options.split == "":
         raise HyperrecError("train and test files are a split; to split them anew, pass --split")
 
@@ -140,6 +166,10 @@ def _columns(table: Table, options: DataOptions) -> dict[str, str]:
     wanted = ("user", "item", "basket", "related", "hyperedge")
     names = standard_names(map(str, table.frame.columns), wanted, options, source=None)
     return {name: column for column, name in names.items() if name in wanted}
+
+
+def _has_hyperedges(table: Table, options: DataOptions) -> bool:
+    return bool({"related", "hyperedge"} & {*_columns(table, options)})
 
 
 def _joined_parts(parts: dict[str, Table], options: DataOptions) -> Table:
@@ -201,7 +231,7 @@ def _find_node_table(tables: dict[str, Table], role: str, options: DataOptions) 
         for name, table in tables.items()
         if name not in _MAIN
         and (_other_name(name) == role or own in singulars(squash(name)))
-        and not {"related", "hyperedge"} & {*_columns(table, options)}
+        and not _has_hyperedges(table, options)
         and not {other, f"{other}id"} & {squash(str(column)) for column in table.frame}
     ]
     if len(found) > 1:
@@ -213,10 +243,10 @@ def _find_node_table(tables: dict[str, Table], role: str, options: DataOptions) 
         tables[role] = tables.pop(found[0])
 
 
-def _used(tables: dict[str, Table], notes: list[str]) -> dict[str, Table]:
+def _used(tables: dict[str, Table], options: DataOptions, notes: list[str]) -> dict[str, Table]:
     """An export holds much else, such as tags that users gave to the items that are held out."""
     columns = {name: {squash(str(c)) for c in table.frame} for name, table in tables.items()}
-    groups = [name for name in tables if columns[name] & {"related", "hyperedge"}]
+    groups = [name for name, table in tables.items() if _has_hyperedges(table, options)]
     grouped = {column.removesuffix("id") for name in groups for column in columns[name]}
     kept = [*_MAIN, *groups, *(name for name in tables if grouped & {*singulars(name)})]
     if unused := [table.source for name, table in tables.items() if name not in kept]:

@@ -22,7 +22,8 @@ _SPELLINGS = {
     "weight": "weight",
     "split": "split",
     "label": "label",
-    "related": "related",
+    "related": "related relatedid relateditem relateditemid relatedproduct relatedproductid "
+    "relatedsku relateduser relateduserid",
     "hyperedge": "hyperedge",
     "role": "role",
 }

@@ -14,6 +14,7 @@ _NOTATION = {
     ".": r"[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?",
     ",": r"[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)(?:[eE][+-]?\d+)?",
 }
+_PLAIN = r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?"
 _GROUPED = r"[+-]?(?:0|[1-9]\d{0,2}(?:\.\d{3})?)"
 
 
@@ -66,11 +67,12 @@ def plain_numbers(values: pd.Series) -> pd.Series:
     if (
         present.empty
         or values.dtype != "str"
-        or not present.str.fullmatch(r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?").all()
+        or not all(cells.str.fullmatch(_PLAIN).all() for cells in (present.head(100), present))
         or _points_in_doubt(present)
     ):
         return values
-    return pd.to_numeric(values)
+    whole = len(present) == len(values) and not present.str.contains(".", regex=False).any()
+    return values.astype("float64[pyarrow]").astype("int64" if whole else "float64")
 
 
 def _points_in_doubt(text: pd.Series) -> bool:

@@ -12,6 +12,13 @@ class NotATable(HyperrecError):
     """The file names no ID column. In a folder it may simply be there for another purpose."""
 
 
+class Empty(NotATable):
+    """The file holds nothing, as that of a day without orders may."""
+
+    def __init__(self, source: str) -> None:
+        super().__init__(f"{source}: it is empty")
+
+
 @dataclass
 class Table:
     frame: pd.DataFrame

@@ -45,6 +45,12 @@ def coded(values: pd.Series) -> tuple[np.ndarray, pd.Index]:
     return pd.factorize(values)
 
 
+def among(ids: pd.Series | pd.Index, others: pd.Series | pd.Index) -> np.ndarray:
+    """`isin` for text. pandas' own makes a Python object of each of the `others`."""
+    text, wanted = (in_one_piece(x.astype("str")) for x in (ids, others))
+    return pc.is_in(text, value_set=wanted, skip_nulls=True).to_numpy(zero_copy_only=False)
+
+
 def holds_collections(values: pd.Series) -> bool:
     return values.dtype == object and any(
         isinstance(v, list | set | dict | np.ndarray) for v in values

@@ -22,6 +22,7 @@ EXPECTED = [
     ("8", "007", "03-02"),
     ("9", "NA", "03-10"),
 ]
+MANY = "uid,iid\n" + "\n".join(f"{n},{n % 3}" for n in range(30))
 
 
 def dated(data):
@@ -122,6 +123,14 @@ def test_daily_files_as_a_folder_or_a_glob(tmp_path, name):
     assert data.items["brand"].tolist() == ["A", "B", "A"]
 
 
+def test_days_without_orders_inside_the_folder_that_a_zip_makes(tmp_path):
+    files = {"1.csv": LOG.to_csv(), "2.csv": "\n", "3.json": "[]", "4.csv": LOG[:0].to_csv()}
+    files["products.csv"] = "sku,brand\n007,A\ntent,A\nNA,B\n"
+    write(tmp_path / "shop", files)
+    data = hr.load(tmp_path)
+    assert (dated(data), data.items["brand"].tolist()) == (EXPECTED, ["A", "B", "A"])
+
+
 @pytest.mark.parametrize(
     ("files", "path", "cause"),
     [
@@ -133,6 +142,15 @@ def test_daily_files_as_a_folder_or_a_glob(tmp_path, name):
         ({"a.csv": "Session ID,sku\nx,y"}, "a.csv", "--user 'Session ID'"),
         ({"train.csv": "uid,iid,Stars\n1,2,3", "test.csv": "uid,iid,Stars\n1,2,x"}, "", "'Stars'"),
         ({"interactions.csv": "uid,iid\n1,2", "items.csv": "Nr,a\n2,x\n2,y"}, "", "column 'Nr'"),
+        ({"interactions.csv": "uid,iid\n1,2", "items.xls": "x"}, "", "items.xls is named as"),
+        ({"log.csv": "uid,iid\n1,2", "products.csv.zip": "x"}, "", "zip is named as the items"),
+        ({"log.csv": "uid,iid\n1,2", "products.csv": "2,5\n3,6"}, "", "--header items="),
+        ({"a.json": '[{"uid": 1, "iid": 2, "Stars": Infinity}]'}, "a.json", "'Stars': infinity"),
+        ({"a.json": "[]"}, "a.json", "it is empty"),
+        ({"interactions.csv": "uid,iid\n1,2", "items.parquet/0_0": "x"}, "", "holds no rows"),
+        ({"interactions.csv": "uid,iid\n1,2", "interactions_2.csv": "uid,iid\n1,3"}, "", "both"),
+        ({"a.csv": MANY, "a (1).csv": MANY + "\n9,9"}, "", "would count twice"),
+        ({"a.csv": "Uid,iid,Visit ID\nNULL,1,a\nNULL,2,a\nNULL,1,b"}, "", "'Uid'.*'Visit ID'"),
         ({}, "*.csv", "does not exist"),
     ],
 )
@@ -181,7 +199,7 @@ MOVIELENS = {
         "README": "",
     },
     "1m": {
-        "ratings.dat": "196::1::3::881250949\n186::2::4::891717742\n",
+        "ratings.dat": "196::1::3::881250949 \n186::2::4::891717742\n",
         "movies.dat": "1::Léon (1995)::Animation|Children's\n2::Two, Or: 3 (1995)::Drama\n".encode(
             "latin-1"
         ),

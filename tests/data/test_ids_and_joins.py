@@ -57,9 +57,10 @@ def test_a_rounded_id_is_refused(ids):
 CUSTOMERS = [str(n % 40 + 1) for n in range(200)]
 
 
-@pytest.mark.parametrize(
-    "mark", ["NA", "NULL", "\\N", "nan", "0", "0.0", "-1", "Guest", "anonymous"]
-)
+MARKS = ["NA", "NULL", "\\N", "nan", "0", "0.0", "-1", "99999", "#REF!", "Guest", "anonymous"]
+
+
+@pytest.mark.parametrize("mark", [*MARKS, "guest@shop.example", "Walk-in Customer"])
 @pytest.mark.parametrize("count", [30, 400])
 def test_guests_are_left_out_and_counted(mark, count):
     data = hr.Dataset(log(CUSTOMERS + [mark] * count))
@@ -71,6 +72,11 @@ def test_guests_are_left_out_and_counted(mark, count):
 def test_such_an_id_is_someone_if_it_has_an_ordinary_share_or_is_declared(mark):
     assert len(hr.Dataset(log(CUSTOMERS + [mark] * 8)).users) == 41
     assert len(hr.Dataset(log(CUSTOMERS + [mark] * 400), real_ids=[mark]).users) == 41
+
+
+@pytest.mark.parametrize("item", ["0", "Cash", "No Surprises"])
+def test_a_bestseller_is_no_mark(item):
+    assert len(hr.Dataset(log(items=CUSTOMERS + [item] * 400)).items) == 41
 
 
 def test_marks_for_no_item_and_no_basket():
@@ -131,6 +137,15 @@ def test_a_chosen_column_is_joined_and_gaps_are_counted():
     assert "lacks 3 of the log's 200 items" in brands(NUMBERS, {"sku": NUMBERS + 3})[1][0]
 
 
+@pytest.mark.parametrize("column", ["item", "Related Item ID"])
+def test_a_relation_that_spells_ids_in_another_way_is_refused(column):
+    ids = [f"{n:04}" for n in NUMBERS]
+    pairs = pd.DataFrame({"item": ids, "Related Item ID": ids[::-1]})
+    assert list(hr.Dataset(log(items=ids), tables={"t": pairs}).tables["t"]) == ["item", "related"]
+    with pytest.raises(hr.HyperrecError, match=f"'{column}' has '1' where.*'0001'"):
+        hr.Dataset(log(items=ids), tables={"t": pairs.assign(**{column: NUMBERS})})
+
+
 def kind(name, cells, ids, **options):
     catalogue = pd.DataFrame({"item": ids, name: cells})
     return hr.Dataset(log(items=ids), catalogue, **options).columns[0].kind
@@ -150,7 +165,12 @@ def test_a_column_that_lists_items_is_left_out_unless_declared(join, form, name)
 
 @pytest.mark.parametrize(
     ("name", "cell"),
-    [("fits", "{}|42".format), ("shelf_id", "{}".format), ("title", "Pack of {} cups".format)],
+    [
+        ("friend_count", str),
+        ("fits", "{}|42".format),
+        ("shelf_id", "{}".format),
+        ("title", "Pack of {} cups".format),
+    ],
 )
 def test_small_numbers_that_equal_ids_by_chance_are_attributes(name, cell):
     cells = [cell(n % (200 if name == "title" else 9)) for n in NUMBERS]
@@ -181,7 +201,21 @@ def test_columns_of_order_lines_that_describe_the_item_are_its_attributes():
     assert list(hr.Dataset(lines, pd.DataFrame({"item": range(100, 130)})).items) == ["item"]
 
 
-def test_late_lines_do_not_change_an_attribute():
-    lines = log(items=["cup"] * 30, position=range(30, 0, -1), brand=["SALE"] * 20 + ["Acme"] * 10)
-    data = hr.Dataset(lines, columns={"item": {"brand": "category"}})
-    assert data.items["brand"].str.lower().tolist() == ["acme"]
+@pytest.mark.parametrize("order", ["position", "split"])
+def test_lines_that_may_be_held_out_change_no_attribute(order):
+    items = ["cup"] * 3 + ["new"] + ["tea"] * 15 + ["cup"]
+    when = {"position": range(20, 0, -1), "split": ["test"] * 4 + ["train"] * 16}[order]
+    lines = log(items=items, brand=["Sale"] * 3 + ["Nova"] + ["Acme"] * 16, **{order: when})
+    data = hr.Dataset(lines.assign(category=["Gold"] * 4 + [None] * 16))
+    assert data.items.to_numpy().tolist() == [["cup", "Acme"], ["new", "Nova"], ["tea", "Acme"]]
+
+
+@pytest.mark.parametrize("name", ["weight", "rating"])
+def test_an_items_figure_on_its_lines_is_not_taken_for_the_events(name):
+    lines = log(items=NUMBERS % 10, **{name.title(): 1 + NUMBERS % 10 / 4})
+    with pytest.raises(
+        hr.HyperrecError, match=f"one value for each item.*--ignore '{name.title()}'"
+    ):
+        hr.Dataset(lines)
+    assert name in hr.Dataset(lines, **{name: name}).interactions
+    assert name in hr.Dataset(lines.assign(**{name.title(): NUMBERS % 7})).interactions

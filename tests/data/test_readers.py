@@ -109,7 +109,7 @@ def test_long_integer_ids_stay_exact_beside_a_gap(tmp_path):
     for name in ("a.jsonl", "a.parquet"):
         data = hr.load(tmp_path / name)
         assert rows(data) == [("1", "9007199254740993")]
-        assert "1 rows with no user or no item" in data.notes[0]
+        assert "1 rows with no item" in data.notes[0]
 
 
 @pytest.mark.parametrize(

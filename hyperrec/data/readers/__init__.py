@@ -19,7 +19,7 @@ from hyperrec.data.readers import (
 )
 from hyperrec.data.readers.header import Header
 from hyperrec.data.readers.text import read_bytes, read_text
-from hyperrec.data.table import NotATable, Table
+from hyperrec.data.table import Empty, NotATable, Table
 from hyperrec.errors import HyperrecError
 
 _DELIMITED = ("csv", "tsv", "dat", "data")
@@ -96,7 +96,12 @@ def read_files(
     for file in sorted(files, key=parts.natural_order):
         if len(files) > 1 and not file.stat().st_size:
             continue
-        table = read_table(file, ids, options, role)
+        try:
+            table = read_table(file, ids, options, role)
+        except Empty:
+            if len(files) == 1:
+                raise
+            continue
         table.source = file.relative_to(folder).as_posix()
         for key, equals, value in (name.partition("=") for name in table.source.split("/")[:-1]):
             if equals and key not in table.frame:
@@ -104,7 +109,8 @@ def read_files(
                 table.frame[key] = pd.Series(cell, table.frame.index, "str")
         tables.append(table)
     if not tables:
-        raise NotATable(f"{folder.name}: it holds no data file")
+        raise NotATable(f"{folder.name}: it holds no rows in a file with a known ending")
     if len(tables) == 1:
         return tables[0]
+    parts.refuse_copies(tables)
     return parts.joined(tables, f"{tables[0].source} and {len(tables) - 1:,} more", options)

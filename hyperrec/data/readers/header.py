@@ -11,7 +11,7 @@ import pandas as pd
 from hyperrec.data.names import every_spelling, squash
 from hyperrec.data.numbers import parse_numbers
 from hyperrec.data.options import DataOptions
-from hyperrec.data.table import NotATable, Table
+from hyperrec.data.table import Empty, NotATable, Table
 from hyperrec.errors import HyperrecError, listing
 
 WITHIN = 30
@@ -59,7 +59,7 @@ class Header:
         """Of a file's top rows, one that shows the layout and the first of data; and the names."""
         filled = [number for number, row in enumerate(rows) if any(row)]
         if not filled:
-            raise NotATable(f"{source}: it is empty")
+            raise Empty(source)
         first = filled[0]
         if self.given:
             if len(rows[first]) != len(self.given):
@@ -81,8 +81,7 @@ class Header:
             raise NotATable(
                 f"{source}: no header names a user or an item column among "
                 f"{listing((cell[:30] for cell in rows[widest]), 40)}; "
-                + ("" if self.of_nodes else "name them with --user and --item, or ")
-                + f"if that is a row of data, {self._advice()}"
+                f"{self._naming()}if that is a row of data, {self._advice()}"
             )
         # A title, or a caption such as `Customer,All`, is narrower than the header.
         wide = [n for n in marked if widths[n] > 1] or marked
@@ -92,15 +91,17 @@ class Header:
 
     def table(self, cells: pd.DataFrame, names: list[str], source: str) -> Table:
         """The rows of text below the header, without empty ones, repeated headers and totals."""
-        frame = cells.apply(lambda x: x.str.strip().replace("", None)) if len(cells) else cells
-        frame = frame.dropna(how="all").set_axis(names, axis="columns")
+        frame = cells.apply(_stripped) if len(cells) else cells
+        if all(column.hasnans for _, column in frame.items()):
+            frame = frame.dropna(how="all")
+        frame = frame.set_axis(names, axis="columns")
         # A column with no name is a saved row index, or comes from a trailing separator.
         frame = frame.loc[:, frame.columns != ""]
         if not self.given:
             self._refuse_data_as_names(frame, source)
-        if frame.shape[1] > 1:  # files that were joined end to end repeat their header
-            repeated = [column == name for name, column in frame.items()]
-            frame = frame[~np.logical_and.reduce(repeated)]
+        # Files that were joined end to end repeat their header.
+        if frame.shape[1] > 1 and all((x == name).any() for name, x in frame.items()):
+            frame = frame[~np.logical_and.reduce([x == name for name, x in frame.items()])]
         if len(frame) > 1 and frame.iloc[-1].count() and _ends_in_totals(frame):
             note = f"{source}: left out the last row, which holds totals"
             return Table(frame[:-1], source, untyped=True, notes=[note])
@@ -121,6 +122,11 @@ class Header:
                     f"{self._advice()}"
                 )
 
+    def _naming(self) -> str:
+        if self.role in ("", "interactions"):
+            return "name them with --user and --item, or "
+        return "" if self.of_nodes else "call a relation's columns item and related, or "
+
     def _advice(self) -> str:
         if self.role == "interactions":
             return "name the columns in their order, as in --header user,item,rating"
@@ -133,6 +139,11 @@ class Header:
 
 def top_lines(text: str) -> list[str]:
     return text.split("\n", WITHIN)[:WITHIN]
+
+
+def _stripped(cells: pd.Series) -> pd.Series:
+    text = cells.str.strip()
+    return text.mask(empty) if (empty := text == "").any() else text
 
 
 def _is_name(cell: str) -> bool:

@@ -30,7 +30,8 @@ _LAYOUTS = {
 
 def wrote(name: str, text: str) -> bool:
     """Whether both the file's name and its first row are those of a known layout."""
-    return name in _LAYOUTS and bool(re.fullmatch(_LAYOUTS[name][0], top_lines(text[:9999])[0]))
+    first = top_lines(text[:9999].strip())[0].strip()
+    return name in _LAYOUTS and bool(re.fullmatch(_LAYOUTS[name][0], first))
 
 
 def read(text: str, source: str, name: str) -> Table:

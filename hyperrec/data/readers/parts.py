@@ -17,6 +17,7 @@ _MONTH = (
     "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|"
     "sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
 )
+_ROWS_OF_A_COPY = 20
 _COUNTING = (
     r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d+|"
     rf"(?<![a-z])(?:{_MONTH}|(?:mon|tues|wednes|thurs|fri|satur|sun)day|part|prior|train)(?![a-z])"
@@ -31,6 +32,18 @@ def series_of(name: str) -> str:
 def natural_order(path: object) -> list[object]:
     """A sort key under which `day2` comes before `day10`."""
     return [int(x) if n % 2 else x for n, x in enumerate(re.split(r"(\d+)", str(path)))]
+
+
+def refuse_copies(tables: Sequence[Table]) -> None:
+    """`orders (1).csv`, or an export that repeats the last one, would give its events twice."""
+    sources: dict[str, str] = {}
+    for table in (table for table in tables if len(table.frame) >= _ROWS_OF_A_COPY):
+        start = table.frame.head(_ROWS_OF_A_COPY).to_csv(index=False, header=False)
+        if (earlier := sources.setdefault(start, table.source)) != table.source:
+            raise HyperrecError(
+                f"{earlier} and {table.source} start with the same {_ROWS_OF_A_COPY} rows, which "
+                "would count twice; give the one file, or a glob that leaves out the copy"
+            )
 
 
 def joined(tables: Sequence[Table], source: str, options: DataOptions) -> Table:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from hyperrec.data.readers import limits
 from hyperrec.data.readers.header import Header
-from hyperrec.data.table import NotATable, Table
+from hyperrec.data.table import Empty, NotATable, Table
 from hyperrec.errors import HyperrecError, listing
 
 
@@ -26,15 +26,18 @@ def read(text: str, source: str, header: Header) -> Table:
                 "object on each line"
             )
         records.append(record)
-        names.update(record)
-        limits.require_columns(len(names), source)
+        if not names.issuperset(record):
+            names.update(record)
+            limits.require_columns(len(names), source)
+    if not names:
+        raise Empty(source)
     limits.require_size(8 * len(records) * len(names), len(text), source)  # gaps take room too
     # Objects keep long integer IDs exact beside gaps.
     frame = pd.DataFrame(records, dtype=object)
-    if not (header.count([*filter(None, names)]) or (header.of_nodes and names)):
+    if not (header.count([*filter(None, names)]) or header.of_nodes):
         raise NotATable(
             f"{source}: no field names a user or an item among "
-            f"{listing(frame.columns, 40) or 'none'}; name them with --user and --item"
+            f"{listing(frame.columns, 40)}; name them with --user and --item"
         )
     for name in frame.columns:
         if frame[name].notna().all():
@@ -47,7 +50,8 @@ def _lines(text: str, source: str) -> Iterator[tuple[int, object]]:
         if line.strip():
             if len(line) > limits.ROW_BYTES:
                 raise limits.too_long(f"{source}, line {number}")
-            _require_depth(line, f"{source}, line {number}")
+            if line.count("[") + line.count("{") > limits.NESTING:
+                _require_depth(line, f"{source}, line {number}")
             try:
                 yield number, _parsed(line)
             except ValueError:
@@ -74,7 +78,6 @@ def _parsed(text: str) -> Any:
 
 
 def _require_depth(text: str, place: str) -> None:
-    if text.count("[") + text.count("{") > limits.NESTING:
-        marks = np.frombuffer(re.sub(r'"(?:[^"\\]++|\\.)*+"?', "", text).encode(), "S1")
-        opens = np.isin(marks[np.isin(marks, [b"[", b"]", b"{", b"}"])], [b"[", b"{"])
-        limits.require_depth(np.cumsum(np.where(opens, 1, -1)).max(initial=0), place)
+    marks = np.frombuffer(re.sub(r'"(?:[^"\\]++|\\.)*+"?', "", text).encode(), "S1")
+    opens = np.isin(marks[np.isin(marks, [b"[", b"]", b"{", b"}"])], [b"[", b"{"])
+    limits.require_depth(np.cumsum(np.where(opens, 1, -1)).max(initial=0), place)

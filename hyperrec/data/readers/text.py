@@ -42,4 +42,6 @@ def read_text(path: Path, encoding: str | None = None) -> tuple[str, str]:
         if match is None:
             raise HyperrecError(f"cannot tell the encoding of {path.name}; give it with --encoding")
         text, encoding = str(match), match.encoding
-    return text.replace("\r\n", "\n").replace("\r", "\n"), encoding
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text, encoding

@@ -12,7 +12,7 @@ import pandas as pd
 from hyperrec.data.options import DataOptions
 from hyperrec.data.readers import limits, parts
 from hyperrec.data.readers.header import WITHIN, Header
-from hyperrec.data.table import NotATable, Table
+from hyperrec.data.table import Empty, Table
 from hyperrec.errors import HyperrecError, listing
 
 _BYTES_A_CELL = 32
@@ -39,7 +39,7 @@ def read(raw: bytes, source: str, header: Header, options: DataOptions) -> Table
         if len(cells)
     }
     if not tops or (chosen is not None and chosen not in tops):
-        raise NotATable(f"{source}: it is empty")
+        raise Empty(source)
     counts = {name: min(2, max(map(header.count, top))) for name, top in tops.items()}
     names = [chosen] if chosen else [n for n in counts if counts[n] == max(counts.values())]
     if len({*map(parts.series_of, names)}) > 1:
