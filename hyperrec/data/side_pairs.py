@@ -9,7 +9,7 @@ import pandas as pd
 from hyperrec.data.groups import first_rows, is_first
 from hyperrec.data.kinds import HIDDEN_COLUMNS, Column
 from hyperrec.data.lists import LIST_SEPARATOR
-from hyperrec.data.vocabulary import as_text
+from hyperrec.data.vocabulary import Vocabulary, among, as_text
 
 if TYPE_CHECKING:
     from hyperrec.data.dataset import Dataset
@@ -50,10 +50,10 @@ def find_side_pairs(data: "Dataset") -> SidePairs:
     log, columns, tables = _Log(data), {}, {}
     for node in ("user", "item"):
         for name, cells in data.nodes[node].drop(columns=[node]).items():
-            sample = _elements(cells.dropna().head(_SAMPLE), log.names(node))
+            sample = _elements(cells.dropna().head(_SAMPLE), log, node)
             if name in HIDDEN_COLUMNS or not log.repeated_by(node, sample):
                 continue
-            elements = _elements(cells.dropna(), log.names(node))
+            elements = _elements(cells.dropna(), log, node)
             pair = log.pairs(node, elements.index.to_numpy(), log.partners(node, elements))
             columns[node, name] = pd.DataFrame({"element": elements, "pair": pair})
     for name, table in data.tables.items():
@@ -62,11 +62,11 @@ def find_side_pairs(data: "Dataset") -> SidePairs:
     return SidePairs(columns, tables)
 
 
-def _elements(cells: pd.Series, names: pd.Index) -> pd.Series:
+def _elements(cells: pd.Series, log: "_Log", node: str) -> pd.Series:
     """A row for each element of a cell, by any separator. An ID may itself hold separators."""
     text = as_text(cells).dropna()
     parts = text.str.split(LIST_SEPARATOR, regex=False).explode().astype("str").str.strip()
-    whole = parts.isin(names)
+    whole = log.partners(node, parts) >= 0
     smaller = parts[~whole].str.findall(_ELEMENT).explode().dropna().astype("str")
     return pd.concat([parts[whole], smaller]).sort_index(kind="stable")
 
@@ -90,23 +90,17 @@ class _Log:
 
     def __init__(self, data: "Dataset") -> None:
         self.data, self.nums = data, {"user": data.user_num, "item": data.item_num}
-        self._partner_of: dict[str, pd.Series] = {}
-
-    def names(self, node: str) -> pd.Index:
-        if node not in self._partner_of:
-            ids = self.data.vocabularies[_other(node)].ids
-            found = [pd.Series(np.arange(len(ids)), ids)]
-            for labels in self._groups(node)[1:]:
-                first = is_first(labels, self.data.user_num)
-                owners = pd.Series(self.data.user_num[first], labels[first])
-                found.append(owners[~owners.index.duplicated(keep=False) & owners.index.notna()])
-            partners = pd.concat(found)
-            self._partner_of[node] = partners[~partners.index.duplicated()]
-        return self._partner_of[node].index
 
     def partners(self, node: str, labels: pd.Series) -> np.ndarray:
-        places = self.names(node).get_indexer(labels)
-        return np.append(self._partner_of[node], -1)[places]
+        """The partner that each label names, or -1. A basket that users share names nobody."""
+        partner = self.data.vocabularies[_other(node)].nums(labels)
+        for groups in self._groups(node)[1:]:
+            asked = among(groups, labels)
+            owners = pd.DataFrame({"group": groups[asked], "user": self.data.user_num[asked]})
+            owners = owners.drop_duplicates().drop_duplicates("group", keep=False)
+            owner = np.append(owners["user"], -1)[Vocabulary(owners["group"]).nums(labels)]
+            partner = np.where(partner >= 0, partner, owner)
+        return partner
 
     def pairs(self, node: str, own: np.ndarray, partner: np.ndarray) -> np.ndarray:
         user, item = (own, partner) if node == "user" else (partner, own)
