@@ -11,7 +11,12 @@ import hyperrec as hr
 from hyperrec.mappings import flatten
 
 RECOMMENDED = sorted(SAVED.glob("*.csv"))
-ASKED = [(name, question) for name, questions in QUESTIONS.items() for question in questions]
+NEED_A_LANGUAGE_MODEL = {"new item", "decode"}
+ASKED = [
+    pytest.param(name, question, marks=[pytest.mark.slow] * (question in NEED_A_LANGUAGE_MODEL))
+    for name, questions in QUESTIONS.items()
+    for question in questions
+]
 
 
 @pytest.fixture
@@ -65,8 +70,8 @@ def test_an_old_run_that_is_saved_again_answers_as_it_did(name, as_recorded, tmp
 
 @pytest.mark.parametrize("name", QUESTIONS)
 def test_an_old_run_is_reported_and_exported(name, cli, tmp_path):
-    for command, *options in (["evaluate"], ["report"], ["export", "--out", "vectors"]):
-        status, _, error = cli(command, SAVED / name, *options)
+    for line in ("evaluate", "report --out report.html", "export --out vectors"):
+        status, _, error = cli(*line.split(), SAVED / name)
         assert status == 0, error
     exported = pd.read_parquet(tmp_path / "vectors" / "item.parquet")
     assert set(shop().items["item"]) <= set(exported["id"])
