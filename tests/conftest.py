@@ -14,26 +14,25 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
-# What `-m "not slow"` leaves out: language models, subprocesses, and all but the briefest training.
-# An entry is a part of a test's ID. A test can also be marked where it stands.
-SLOW = """
-    .ipynb  test_faults.py  test_team.py  test_gpu.py  test_fused_signals.py
-    test_said.py  test_ubert.py  test_precise.py  test_mpt.py  test_sentences.py  test_tokens.py
-    test_each_of_the_gallery  test_an_encoder_places  test_a_file_works_in_every_command
-    test_the_demo_beats  test_light_commands  test_ablate_tells  test_on_planted_data
-    test_a_task_built_from_interactions  test_a_steps_work  test_items_with_the_same_attributes
-    test_new_items_are_placed  test_a_new_twin  test_a_nightly_warm_start  test_a_warm_start_keeps
-    sentence-new  precise-new  mpt-new  said-decode
+# `make quick` leaves out these files, the cases of these recipes, and tests marked `slow` in place.
+# They load language models, start processes, or train for more than a moment.
+SLOW_FILES = """
+    *.ipynb  test_dataset_scripts.py  test_gpu.py  test_plugins.py  test_properties.py
+    data/test_limits.py  training/test_team.py
+    experiments/test_report.py  experiments/test_study.py
+    encoders/test_revisions.py  encoders/test_sentences.py  encoders/test_tokens.py
+    recipes/test_fused_signals.py  recipes/test_models.py  recipes/test_scale.py
+    recipes/test_scenarios.py  recipes/test_mpt.py  recipes/test_precise.py  recipes/test_said.py
+    recipes/test_ubert.py  run/test_faults.py  run/test_store.py  run/test_update.py
 """
-SLOW_RECIPES = ["precise", "said", "mpt", "ubert", "sasrec", "lightgcn"]
-"""Of the cases that every recipe must pass."""
+SLOW_RECIPES = set(helpers.TRAINED_RECIPES) - {"fused"}
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects
 def pytest_collection_modifyitems(items):
     for item in items:
-        recipe = item.callspec.params.get("recipe") if hasattr(item, "callspec") else None
-        if recipe in SLOW_RECIPES or any(part in item.nodeid for part in SLOW.split()):
+        case = item.callspec.params if hasattr(item, "callspec") else {}
+        if case.get("recipe") in SLOW_RECIPES or any(map(item.path.match, SLOW_FILES.split())):
             item.add_marker(pytest.mark.slow)
 
 

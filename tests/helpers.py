@@ -138,7 +138,7 @@ def hyperedges(data, name=None, task=None, split="none"):
 def precision(name):
     """As on a processor that computes in `float32`, or in `bfloat16`, which others emulate."""
     features = dict(torch.cpu.get_capabilities())
-    features |= dict.fromkeys(["avx512_bf16", "amx_bf16"], name == "bfloat16")
+    features |= dict.fromkeys(["avx512_bf16", "amx_bf16", "bf16"], name == "bfloat16")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(torch.cpu, "get_capabilities", lambda: features)
         yield

@@ -149,6 +149,7 @@ def test_a_fault_gets_one_line_and_leaves_nothing(cli, two_rows, arguments, caus
     assert not Path("new").exists()
 
 
+@pytest.mark.slow
 def test_the_demo_beats_popularity_and_keeps_an_earlier_demo(cli):
     Path("hyperrec-demo").mkdir()
     status, out, _ = cli("demo")
@@ -163,6 +164,7 @@ def test_the_demo_beats_popularity_and_keeps_an_earlier_demo(cli):
 @pytest.mark.parametrize(
     "arguments", ["--help", "inspect a.csv", "evaluate run", "export run --out out"]
 )
+@pytest.mark.slow
 def test_light_commands_do_not_import_torch(tmp_path, two_rows, arguments):
     shutil.copy(two_rows / "a.csv", tmp_path)
     shutil.copytree(two_rows / "uprth", tmp_path / "run")

@@ -188,6 +188,7 @@ def test_a_user_with_no_history_gets_a_labelled_fallback(recipe):
 
 
 @with_embeddings
+@pytest.mark.slow
 def test_items_with_the_same_attributes_get_distinct_vectors(recipe):
     frame, items = checkerboard(users=600, items=2000, each=6)
     data = hr.Dataset(frame, items)
