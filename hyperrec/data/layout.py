@@ -58,6 +58,8 @@ def read_folder(
     roles = {entry: _role(entry) for entry in entries}
     standard = bool({"interactions", "train"} & {*roles.values()})
     if not standard:
+        if (folder / "run.json").exists():
+            raise HyperrecError(f"{folder} has no interactions file: it is a saved run, not data")
         files_in(folder)  # refuses a Delta table
         roles = {entry: _role_in_export(entry) for entry in entries}
     paths: dict[str, list[Path]] = {}

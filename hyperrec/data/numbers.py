@@ -14,7 +14,7 @@ _NOTATION = {
     ".": r"[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?",
     ",": r"[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)(?:[eE][+-]?\d+)?",
 }
-_PLAIN = r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?"
+_PLAIN = r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?"
 _GROUPED = r"[+-]?(?:0|[1-9]\d{0,2}(?:\.\d{3})?)"
 
 
@@ -36,6 +36,7 @@ def parse_numbers(values: pd.Series, decimal: str | None, where: str) -> pd.Seri
         if settled and not np.isinf(numbers).any():
             return numbers
     text = values.astype("str").str.replace(_DECORATION, "", regex=True).str.replace("−", "-")
+    text = text.where(text.str.isascii())  # `\d` also matches the digits of other scripts
     fits = {mark: text.str.fullmatch(pattern) for mark, pattern in _NOTATION.items()}
     if decimal is None:
         point, comma = int(fits["."].sum()), int(fits[","].sum())

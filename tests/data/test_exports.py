@@ -151,6 +151,7 @@ def test_days_without_orders_inside_the_folder_that_a_zip_makes(tmp_path):
         ({"interactions.csv": "uid,iid\n1,2", "interactions_2.csv": "uid,iid\n1,3"}, "", "both"),
         ({"a.csv": MANY, "a (1).csv": MANY + "\n9,9"}, "", "would count twice"),
         ({"a.csv": "Uid,iid,Visit ID\nNULL,1,a\nNULL,2,a\nNULL,1,b"}, "", "'Uid'.*'Visit ID'"),
+        ({"a.csv": "uid,iid,Stars\n1,2,\uff12"}, "a.csv", "'Stars'.*not a number"),
         ({}, "*.csv", "does not exist"),
     ],
 )
