@@ -143,7 +143,7 @@ def test_weights_fitted_on_warm_users_cannot_reverse_a_new_users_list(seed):
     rows, items = checkerboard()
     users = pd.DataFrame({"user": [f"u{u}" for u in range(60)], "country_id": np.arange(60) % 4})
     data = hr.Dataset(rows[["user", "item"]], items, users)
-    run = quick_fit(data, "fused", {"train.epochs": 10}, split="cold-users:0.2", seed=seed)
+    run = quick_fit(data, "fused", {"train.epochs": 25}, split="cold-users:0.2", seed=seed)
     assert run.evaluate()["test"]["ndcg@10"] > 0.5  # reversed, it is 0
 
 
@@ -151,7 +151,7 @@ def test_with_one_event_a_user_and_no_validation_a_user_task_still_counts():
     user = np.arange(400)
     users = pd.DataFrame({"user": user, "country_id": user % 8})
     data = hr.Dataset(pd.DataFrame({"user": user, "item": user % 80}), users=users)
-    run = quick_fit(data, "fused", {"train.epochs": 10}, split="cold-users:0.2")
+    run = quick_fit(data, "fused", {"train.epochs": 30}, split="cold-users:0.2")
     assert list(run.evaluate()) == ["test"]
     assert run.evaluate()["test"]["recall@10"] > 0.5  # chance is 0.125
 

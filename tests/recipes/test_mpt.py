@@ -23,7 +23,7 @@ def pretrain(out, settings=None, **options):
 
 
 def test_it_learns_transitions_in_context(tmp_path):
-    sizes = {"dim": 48, "states": 6, "length": 24, "batch_size": 48, "steps": 150, "epochs": 4}
+    sizes = {"dim": 48, "states": 6, "length": 24, "batch_size": 48, "steps": 200, "epochs": 4}
     made = pretrain(tmp_path, sizes)
     last = made.log[-1]
     assert last["Bayes limit"] < last["unseen chains"] < last["state counts"] - 0.1

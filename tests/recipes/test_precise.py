@@ -68,11 +68,13 @@ def test_text_places_new_items_and_shuffled_text_does_not(recipe):
     def accuracy(settings):
         run = quick_fit(titled(checkerboard()[0]), recipe, {"train.epochs": 20} | settings)
         new = run.embeddings("item").loc[[f"i{i}" for i in range(40, 80)]]
-        best = (run.embeddings("user") @ new.T).idxmax(axis=1)
-        return (best.str[1:].astype(int) % 4 == best.index.str[1:].astype(int) % 4).mean()
+        scores = run.embeddings("user") @ new.T
+        # A group has ten new items. Its users agree on the best, so that alone would be four draws.
+        best = np.argsort(-scores.to_numpy())[:, :10]
+        return (best % 4 == scores.index.str[1:].astype(int).to_numpy()[:, None] % 4).mean()
 
     assert accuracy({}) > 0.9
-    assert accuracy({"model.shuffle": "text"}) < 0.6
+    assert accuracy({"model.shuffle": "text"}) < 0.6  # chance is 0.25
 
 
 @pytest.mark.parametrize("negatives", ["users", "items"])
