@@ -18,7 +18,9 @@ from hyperrec.training import Checkpoint
 
 TRAINED_RECIPES = ["fused", "uprth", "precise", "said", "mpt", "ubert", "sasrec", "lightgcn"]
 EMBEDDING_RECIPES = [*TRAINED_RECIPES, "spectral"]
-RECIPES = [*EMBEDDING_RECIPES, "transitions", "itemknn", "popular"]
+IMPERSONAL_RECIPES = ["buy-again", "trending", "popular"]
+"""They offer a user no new item that they do not offer to all."""
+RECIPES = [*EMBEDDING_RECIPES, "ease", "transitions", "itemknn", *IMPERSONAL_RECIPES]
 TEXT_RECIPES = ["precise", "said", "mpt"]
 SEED = 0
 """Added to the seed of every `quick_fit`. pytest's `--seed` sets it."""
@@ -77,7 +79,7 @@ def quick_fit(data, recipe="uprth", settings=None, seed=0, **options):
     if recipe == "ubert" and "review" not in data.interactions:
         rows = data.interactions
         rows = rows.assign(review="good " + rows["item"], rating=data.item_num % 5)
-        data = hr.Dataset(rows, data.items, data.users, data.tables)
+        data = hr.Dataset(rows, data.items, data.users, data.tables, target="all")
         quick["ubert.mask_rate"] = 1
     if recipe == "ubert" or (recipe in TEXT_RECIPES and has_text(data)):
         model = language_model("gpt2" if recipe == "said" else "bert")
@@ -85,6 +87,7 @@ def quick_fit(data, recipe="uprth", settings=None, seed=0, **options):
     elif recipe in ("fused", *TEXT_RECIPES):
         quick["model.text"] = "none"
     settings = quick | (settings or {})
+    options = {"baselines": False} | options
     return hr.fit(data, recipe, settings=settings, seed=SEED + seed, verbose=False, **options)
 
 

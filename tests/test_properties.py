@@ -17,7 +17,7 @@ import hyperrec as hr
 
 texts = st.text(st.sampled_from("aZ09 é€,;|\"'\t#\\-"), min_size=1, max_size=8)
 ids = st.sampled_from(AWKWARD_IDS) | texts.filter(lambda text: text == text.strip())
-times = st.datetimes(datetime(1980, 1, 1), datetime(2100, 1, 1)).map(
+times = st.datetimes(datetime(1980, 1, 1), datetime(2060, 1, 1)).map(
     lambda time: time.replace(microsecond=0)
 )
 events = st.lists(st.tuples(ids, ids, st.integers(0, 50), times), min_size=1, max_size=12)

@@ -26,7 +26,7 @@ def run_demo(out: Path | None) -> None:
     run = hr.fit(data, settings={"model.text": "none", "train.epochs": 12}, out=out / "run")
     print("\nEach signal became a task hypergraph:\n")
     show.tasks(run.manifest["tasks"])
-    print("Each user's last purchase was held out, and all items were ranked:\n")
+    print("The latest tenth of the purchases was held out, and all items were ranked:\n")
     show.metrics(run.manifest, {"test": run.evaluate()["test"]})
 
     titles = data.items.set_index("item")["title"]

@@ -3,7 +3,7 @@
 import json
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -24,8 +24,8 @@ from hyperrec.errors import HyperrecError, listing
 if TYPE_CHECKING:
     import pandas as pd
 
-Allow = Annotated[Path | None, Option(metavar="FILE", help="Only these IDs, one a line.")]
-Exclude = Annotated[Path | None, Option(metavar="FILE", help="Never these IDs, one a line.")]
+Allow = Annotated[Path | None, Option(metavar="FILE", help="Only these IDs: a list or a table.")]
+Exclude = Annotated[Path | None, Option(metavar="FILE", help="Never these IDs: a list or a table.")]
 
 
 @app.command()
@@ -46,8 +46,10 @@ def evaluate(
     baselines = ["popularity", *["biases"] * opened.predicts_ratings]
     if scenario is not None:
         manifest = manifest | {name: of_scenario(manifest[name], scenario) for name in baselines}
-    context = ("recipe", "split", "mask_seen", "not_split", *baselines)
-    report = figures | {name: manifest[name] for name in context}
+        if best := manifest.get("baseline"):
+            manifest["baseline"] = best | {"metrics": of_scenario(best["metrics"], scenario)}
+    context = ("recipe", "split", "mask_seen", "not_split", "baseline", *baselines)
+    report = figures | {name: manifest[name] for name in context if name in manifest}
     print(json.dumps(report, indent=1)) if as_json else show.metrics(manifest, figures)
 
 
@@ -73,11 +75,14 @@ def recommend(
     """Write user,item,rank,score."""
     from hyperrec.cli import show
 
-    opened, filters = _open(run, scenario, device), _filters(allow, exclude)
+    opened = _open(run, scenario, device)
     with warnings.catch_warnings(action="ignore"):
-        rows = opened.recommend(users or None, k, scenario, history=history or None, **filters)
+        rows = opened.recommend(
+            users or None, k, scenario, history=history or None, allowed=allow, excluded=exclude
+        )
     if unknown := rows.attrs["unknown"]:
-        show.remark(f"skipped the unknown items {listing(unknown)}")
+        what = "skipped the unknown items" if history else "the run does not know the users"
+        show.remark(f"{what} {listing(unknown)}")
     fallback = rows["user"][rows["fallback"]].unique()
     _write(rows if mark_fallback else rows.drop(columns="fallback"), out)
     if len(fallback) and history:
@@ -104,7 +109,7 @@ def similar(
     """Write each node's nearest neighbours, by cosine."""
     _write(
         hr.load_run(run, device).similar(
-            ids or None, k, node, scenario, **_filters(allow, exclude)
+            ids or None, k, node, scenario, allowed=allow, excluded=exclude
         ),
         out,
     )
@@ -199,6 +204,8 @@ def export(
     for name, facts in manifest["vectors"].items():
         for kind in filter(facts.get, ("zero", "unplaced", "indistinguishable")):
             show.remark(f"{name}: {facts[kind]:,} of {facts['count']:,} vectors are {kind}")
+    if retired := manifest["retired"]:
+        show.remark(f"{len(retired):,} items have left the catalogue; the manifest lists them")
     if aligned := manifest["aligned"]:
         show.remark(
             "aligned on {shared_items:,} items, to a mean cosine of {mean_cosine:.3f}".format(
@@ -206,17 +213,6 @@ def export(
             )
         )
     show.remark(f"wrote {listing(paths)}, with the seen pairs and a manifest")
-
-
-def _filters(allow: Path | None, exclude: Path | None) -> dict[str, Any]:
-    from hyperrec.data.readers.text import read_text
-
-    files = {"allowed": allow, "excluded": exclude}
-    return {
-        name: [line.strip() for line in read_text(file)[0].split("\n")]
-        for name, file in files.items()
-        if file
-    }
 
 
 def _open(folder: Path, scenario: str | None, device: str = "cpu") -> "hr.Run":

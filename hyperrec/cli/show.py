@@ -87,23 +87,39 @@ def survey(facts: Mapping[str, Any]) -> None:
 
 
 def metrics(manifest: Mapping[str, Any], figures: Mapping[str, Any]) -> None:
-    """Each part's figures beside those of popularity and plain biases, and then each scenario's."""
+    """Each part's figures beside those of the baselines, and then the last part's slices."""
     if not figures:
         print("no held-out rows could be scored, so there are no metrics")
         return
-    columns, rival = {}, "popular, biases" if manifest.get("biases") else "popular"
-    baselines = merged(manifest["popularity"], manifest.get("biases", {}))
-    for part, overall in figures.items():
-        columns[f"{part}: {manifest['recipe']}"] = overall
-        if overall.keys() & baselines[part].keys() - {"queries", "scenarios"}:
-            columns[f"{part}: {rival}"] = baselines[part]
-    last = list(figures)[-1]
-    names = [name for name in merged(*figures.values()) if name != "scenarios"]
-    by_scenario = {f"{last}: {s}": found for s, found in figures[last].get("scenarios", {}).items()}
-    for group in filter(None, (columns, by_scenario)):
+    popular = "popular, biases" if manifest.get("biases") else "popular"
+    rivals = {popular: merged(manifest["popularity"], manifest.get("biases", {}))}
+    if (best := manifest.get("baseline")) and best["recipe"] != "popular":
+        rivals = {best["recipe"]: best["metrics"]} | rivals
+    names = [name for name in merged(*figures.values()) if name not in ("scenarios", "users")]
+    last, own = list(figures)[-1], manifest["recipe"]
+    # A baseline has figures only at the usual cut-offs.
+    rivals = {n: its for n, its in rivals.items() if its.get(last, {}).keys() & names[1:]}
+    models = {own: figures} | {name: its for name, its in rivals.items() if name != own}
+    groups = [
+        {
+            f"{part}: {name}": its.get(part, {})
+            for part in figures
+            for name, its in list(models.items())[: None if part == last else 2]
+        },
+        {
+            f"{last}, {users} users: {name}": its[last]["users"][users]
+            for users in figures[last].get("users", {})
+            for name, its in list(models.items())[:2]
+            if "users" in its[last]
+        },
+        {f"{last}: {name}": its for name, its in figures[last].get("scenarios", {}).items()},
+    ]
+    for group in filter(None, groups):
         table(
             ["", *group], ([name, *(found.get(name) for found in group.values())] for name in names)
         )
+    if best and "valid" in figures:
+        _say(f"the best cheap baseline on validation is {best['recipe']}")
     _protocol(manifest)
     if when := manifest.get("figures_from"):
         _say(f"these figures are from {when}")

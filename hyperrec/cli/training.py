@@ -75,7 +75,10 @@ def train(
     warm_start: Annotated[
         Path | None, Option(metavar="RUN", help="Start from a run's weights.")
     ] = None,
-    refit: Annotated[bool, Option("--refit", help="Then train again on all rows.")] = False,
+    refit: Annotated[
+        bool | None, Option(help="After measuring, go on briefly on all rows, as by default.")
+    ] = None,
+    baselines: Annotated[bool, Option(help="Tune the cheap baselines, and show the best.")] = True,
     device: Device = "cpu",
     resume: Resume = False,
     overwrite: Overwrite = False,
@@ -95,6 +98,7 @@ def train(
             split_seed=split_seed,
             warm_start=warm_start,
             refit=refit,
+            baselines=baselines,
             device=device,
             distributed=distributed,
             out=out,
@@ -113,12 +117,15 @@ def update(
     data: "Dataset",
     out: Annotated[Path, Option(metavar="RUN2", help="A new folder for the updated run.")],
     plugins: PluginFiles = None,
+    retire: Annotated[
+        bool | None, Option(help="Whether the items that the catalogue lacks have left it.")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Add new items, users and events without training. The old items' vectors stay."""
     from hyperrec.cli import show
 
-    hr.update(run, data, plugins=plugins or [], out=out, overwrite=overwrite)
+    hr.update(run, data, plugins=plugins or [], retire=retire, out=out, overwrite=overwrite)
     show.remark(f"saved the run to {out}")
 
 

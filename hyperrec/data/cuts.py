@@ -21,6 +21,11 @@ class Cuts(NamedTuple):
     valid: float
     test: float
 
+    def periods(self, data: Dataset) -> np.ndarray:
+        """The number of each interaction's part."""
+        assert data.times is not None
+        return np.searchsorted(self, data.times, "right").astype(np.int8)
+
     def spelled(self, dated: bool) -> dict[str, str]:
         """By part, as `--split time:VALID,TEST` takes them."""
         return {part: _spelled(cut, dated) for part, cut in self._asdict().items() if cut < np.inf}
@@ -55,10 +60,10 @@ def latest_share(data: Dataset, basket: np.ndarray, end: float) -> float:
     weights = capped_weights(data.user_num[rows])
     last_kept = np.quantile(times, 1 - HELD_OUT_SHARE, weights=weights, method="inverted_cdf")
     cut = times[times > last_kept].min(initial=times.max())
-    opened = data.times[basket]
+    happened, opened = data.times, data.times[basket]
 
     def straddling(time: float) -> np.ndarray:
-        return opened[(opened < time) & (time <= data.times)]
+        return opened[(opened < time) & (time <= happened)]
 
     for earlier in (*[cut // DAY * DAY] * data.dated, straddling(cut).min(initial=cut)):
         near = weights[times >= earlier].sum() <= 1.5 * weights[times >= cut].sum()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from hyperrec.data.clean import clean_interactions, clean_nodes, clean_side_table
+from hyperrec.data.event_columns import event_columns
 from hyperrec.data.event_kinds import with_event_column
 from hyperrec.data.feedback import Feedback, FeedbackRule, infer_rule
 from hyperrec.data.groups import first_rows, opens_run, stable_order
@@ -138,6 +140,13 @@ class Dataset:
         """How the kinds of events, the ratings and the like are read."""
         return infer_rule(self.interactions, self.pair, self.ordered, self.options)
 
+    def read_by(self, rule: FeedbackRule) -> "Dataset":
+        """The same data, with its events read by that rule."""
+        data = copy(self)
+        vars(data).pop("event_columns", None)
+        data.rule, data.feedback = rule, rule.apply(self.interactions)
+        return data
+
     @cached_property
     def feedback(self) -> np.ndarray:
         """Each interaction's `Feedback`."""
@@ -147,6 +156,15 @@ class Dataset:
     def positive(self) -> np.ndarray:
         """Marks the interactions that a model learns from: targets, and signs of interest."""
         return self.feedback >= Feedback.INTEREST
+
+    @cached_property
+    def event_kinds(self) -> list[str]:
+        events = self.interactions
+        return sorted(events["event"].dropna().unique()) if "event" in events else []
+
+    @cached_property
+    def event_columns(self) -> dict[str, np.ndarray]:
+        return event_columns(self.interactions, self.feedback, self.event_kinds)
 
     @cached_property
     def times(self) -> np.ndarray | None:

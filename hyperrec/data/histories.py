@@ -1,12 +1,14 @@
 """The events that a model reads to make a user's vector, and the items that it should then find."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from hyperrec.data.dataset import ANY_SCENARIO
+from hyperrec.data.feedback import Feedback
 from hyperrec.data.groups import group_numbers
 from hyperrec.data.ranges import ranges
 from hyperrec.data.split import Part, Split
@@ -23,6 +25,7 @@ class Histories:
     item: np.ndarray
     """Oldest first."""
     weight: np.ndarray
+    """0 for an event that shows no interest, such as a return."""
     target_query: np.ndarray
     target_item: np.ndarray
     num_items: int
@@ -30,6 +33,8 @@ class Histories:
     """Each event's row of the interactions. A saved run does not keep it."""
     target_row: np.ndarray | None = None
     """Likewise each target's, unless the queries are a sample."""
+    columns: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """What else is known of each event, as `event_columns` gives it."""
 
     def __len__(self) -> int:
         return len(self.user)
@@ -45,14 +50,31 @@ class Histories:
         return np.diff(self.offsets) == 0
 
     @cached_property
-    def seen(self) -> sparse.csr_array:
-        return indicator(self.query, self.item, (len(self), self.num_items))
+    def feedback(self) -> np.ndarray:
+        """Each event's `Feedback`. An event of which nothing else is known is a target."""
+        return self.columns.get("feedback", np.full(len(self.item), Feedback.TARGET, np.int8))
 
-    def faded(self, decay: float) -> sparse.csr_array:
-        """Like `seen`, but an event counts `decay` times less for each one that came after it."""
+    @cached_property
+    def seen(self) -> sparse.csr_array:
+        """[queries, items], with 1 for what a user has or has turned down. Masking hides these."""
+        return self._items(np.isin(self.feedback, [Feedback.TARGET, Feedback.NEGATIVE]))
+
+    @cached_property
+    def liked(self) -> sparse.csr_array:
+        """[queries, items], with 1 for what a user has or has shown an interest in."""
+        return self._items(self.weight > 0)
+
+    def _items(self, events: np.ndarray) -> sparse.csr_array:
+        return indicator(self.query[events], self.item[events], (len(self), self.num_items))
+
+    def faded(self, decay: float, scale: np.ndarray | float = 1) -> sparse.csr_array:
+        """Like `liked`, but an event counts `decay` times less for each one that came after it.
+
+        `scale` is a factor on each event's weight.
+        """
         counted = np.cumsum(self.weight > 0)
         age = counted[self.offsets[self.query + 1] - 1] - counted
-        weight = (self.weight * decay**age).astype(np.float32)
+        weight = (scale * self.weight * decay**age).astype(np.float32)
         return sparse.csr_array((weight, (self.query, self.item)), (len(self), self.num_items))
 
     def sample(self, most: int) -> "Histories":
@@ -74,6 +96,7 @@ class Histories:
             targets.col,
             self.num_items,
             None if self.event_row is None else self.event_row[events],
+            columns=_taken(self.columns, events),
         )
 
     @cached_property
@@ -82,34 +105,39 @@ class Histories:
 
     @classmethod
     def of_events(
-        cls, query: np.ndarray, item: np.ndarray, weight: np.ndarray, shape: tuple[int, int]
+        cls,
+        query: np.ndarray,
+        item: np.ndarray,
+        weight: np.ndarray,
+        shape: tuple[int, int],
+        columns: Mapping[str, np.ndarray] | None = None,
     ) -> "Histories":
         """With no targets. The events are sorted by query, and `shape` counts queries and items."""
         users, none = np.arange(shape[0]), np.empty(0, dtype=np.int64)
-        offsets, scenario = (
-            np.searchsorted(query, np.arange(shape[0] + 1)),
-            np.full(shape[0], ANY_SCENARIO),
-        )
+        offsets = np.searchsorted(query, np.arange(shape[0] + 1))
+        scenario, rows = np.full(shape[0], ANY_SCENARIO), np.arange(len(item))
+        if columns:
+            weight = weight * (columns["feedback"] >= Feedback.INTEREST)
         return cls(
-            users, scenario, offsets, item, weight, none, none, shape[1], np.arange(len(item))
+            users, scenario, offsets, item, weight, none, none, shape[1], rows, None, columns or {}
         )
 
     @classmethod
-    def known(cls, split: Split) -> "Histories":
-        """Every user with every known row: what `recommend` and `export` read."""
+    def known(cls, split: Split, rows: np.ndarray | slice = slice(None)) -> "Histories":
+        """Every user with every known row, as `recommend` and `export` read them, or with some."""
         data = split.data
-        return cls.of_events(
-            data.user_num, data.item_num, data.weights, (len(data.users), len(data.items))
-        )
+        user, item, weight = (x[rows] for x in (data.user_num, data.item_num, data.weights))
+        shape = len(data.users), len(data.items)
+        return cls.of_events(user, item, weight, shape, _taken(data.event_columns, rows))
 
     @classmethod
-    def held_out(cls, split: Split, part: Part, unscored: np.ndarray | None = None) -> "Histories":
-        """The users with rows in `part`, each reading the parts before it.
+    def held_out(cls, split: Split, part: Part, targets: np.ndarray | None = None) -> "Histories":
+        """The users with targets in `part`, each reading the parts before it.
 
-        Rows marked in `unscored` are no targets, because something was trained on them.
+        `targets` marks the rows to ask for, in place of the split's own.
         """
         data, scenario = split.data, split.data.scenario_num
-        asked = np.flatnonzero(split.rows(part) & (True if unscored is None else ~unscored))
+        asked = np.flatnonzero(split.rows(part) & (split.targets if targets is None else targets))
         target_query = group_numbers(data.user_num[asked], scenario[asked])
         first = asked[np.unique(target_query, return_index=True)[1]]
 
@@ -127,13 +155,18 @@ class Histories:
             scenario[first],
             np.searchsorted(query, np.arange(len(first) + 1)),
             data.item_num[rows],
-            data.weights[rows],
+            (data.weights * data.positive)[rows],
             target_query,
             data.item_num[asked],
             len(data.items),
             rows,
             asked,
+            _taken(data.event_columns, rows),
         )
+
+
+def _taken(columns: Mapping[str, np.ndarray], rows: np.ndarray | slice) -> dict[str, np.ndarray]:
+    return {name: values[rows] for name, values in columns.items()}
 
 
 def spared(user: np.ndarray) -> np.ndarray:

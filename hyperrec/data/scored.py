@@ -15,8 +15,8 @@ def scored_rows(split: Split, most: int | None) -> tuple[np.ndarray, list[str]]:
     queue = np.random.default_rng(split.seed).permutation(len(data.users))
     scored = np.zeros(len(split.part), dtype=bool)
     for part in (Part.VALID, Part.TEST):
-        users = queue[np.isin(queue, data.user_num[rows := split.rows(part)])]
-        scored |= rows & np.isin(data.user_num, users[:most])
+        users = queue[np.isin(queue, data.user_num[split.rows(part) & split.targets])]
+        scored |= split.rows(part) & ~np.isin(data.user_num, users[most:])
         if len(users) > most:
             notes.append(
                 f"the {part.name.lower()} figures are of {most:,} of its {len(users):,} users; "

@@ -57,8 +57,8 @@ def find_side_pairs(data: "Dataset") -> SidePairs:
             pair = log.pairs(node, elements.index.to_numpy(), log.partners(node, elements))
             columns[node, name] = pd.DataFrame({"element": elements, "pair": pair})
     for name, table in data.tables.items():
-        if (pair := _pairs_of_table(table, log)) is not None:
-            tables[name] = pair
+        if (of_rows := _pairs_of_table(table, log)) is not None:
+            tables[name] = of_rows
     return SidePairs(columns, tables)
 
 
@@ -117,7 +117,10 @@ class _Log:
             return False
         shuffled = np.random.default_rng(0).permutation(partner)
         found, chance = ((self.pairs(node, own, x) >= 0).sum() for x in (partner, shuffled))
-        return bool(found == len(labels) or found > chance + 3 * (chance + 1) ** 0.5)
+        # A code such as a country's may go with some items, and happen to spell the ID of one.
+        coded = labels.nunique() < len(labels) / 5 and labels.str.isdigit().all()
+        least = max(chance + 3 * (chance + 1) ** 0.5, coded * len(labels) / 2)
+        return bool(found == len(labels) or found > least)
 
     def partners_by_members(
         self, node: str, own: np.ndarray, hyperedge: np.ndarray

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -41,12 +42,34 @@ class Split:
     cuts: Cuts | None = None
     """Where the parts meet, if each is a period of time."""
 
+    @classmethod
+    def whole(cls, data: Dataset) -> "Split":
+        """With every row as a training row and a unit of its own, whatever the rows say."""
+        rows = np.arange(len(data.interactions))
+        return cls(data, "none", 0, np.zeros(len(rows), np.int8), rows, rows >= 0, repeats=False)
+
     @property
     def ordered(self) -> bool:
         return self.data.ordered and self.method != "random"
 
     def rows(self, part: Part) -> np.ndarray:
         return self.part == part
+
+    @cached_property
+    def training_rows(self) -> np.ndarray:
+        """Marks the rows from which a model learns what users like."""
+        return self.rows(Part.TRAIN) & self.data.positive & (self.data.weights > 0)
+
+    @cached_property
+    def targets(self) -> np.ndarray:
+        """Marks the rows that a ranking should find, wherever they are held out."""
+        return self.scorable & (self.data.feedback == Feedback.TARGET)
+
+    @cached_property
+    def offers_own_items(self) -> bool:
+        """Whether an item of a history can be recommended: to buy again, or to buy at last."""
+        trained = self.data.feedback[self.rows(Part.TRAIN)]
+        return self.repeats or bool((trained == Feedback.INTEREST).any())
 
     def training_on(self, part: Part) -> "Split":
         """The same split, with the rows of that part and of those before it as training rows."""
@@ -102,7 +125,7 @@ def make_split(
         method = "given" if "split" in data.interactions else method
     basket = baskets(data)
     cuts = _cuts(data, method, basket)
-    period = None if cuts is None else np.searchsorted(cuts, data.times, "right").astype(np.int8)
+    period = None if cuts is None else cuts.periods(data)
 
     def assign(repeats: bool) -> tuple[np.ndarray, np.ndarray]:
         unit = units(data, basket, repeats, period)
@@ -131,7 +154,7 @@ def _cuts(data: Dataset, method: str, basket: np.ndarray) -> Cuts | None:
     part = _given(data)
     test = data.times[part == Part.TEST].min(initial=np.inf)
     cuts = Cuts(float(data.times[part == Part.VALID].min(initial=test)), float(test))
-    if (np.searchsorted(cuts, data.times, "right") != part).any():
+    if (cuts.periods(data) != part).any():
         return None
     return cuts if cuts.valid < test else Cuts(latest_share(data, basket, test), cuts.test)
 

@@ -102,6 +102,10 @@ class Vocabulary:
             return text
         return next((t for t in (number[1], f"{number[1]}.0") if t in self._rows), text)
 
+    def row_of(self, name: object) -> int:
+        """One ID's row, or -1 for an unknown one."""
+        return self._rows.get(self.spelling(name), -1)
+
     def __contains__(self, name: object) -> bool:
         return self.spelling(name) in self._rows
 
@@ -125,6 +129,12 @@ class Vocabulary:
         return np.append(self.nums(as_text(pd.Series(ids))), -1)[codes]
 
     def nums(self, ids: pd.Series | pd.Index) -> np.ndarray:
-        """The row of each ID, or -1 for an unknown one."""
-        found = pc.index_in(pa.array(ids.astype("str")), value_set=pa.array(self.ids))
+        """The row of each ID, or -1 for an unknown one. `7` and `7.0` match, as in `spelling`."""
+        asked, own = pa.array(ids.astype("str")), pa.array(self.ids)
+        found = pc.index_in(asked, value_set=own)
+        if found.null_count and any(pc.any(pc.ends_with(x, ".0")).as_py() for x in (asked, own)):
+            plain = (
+                pc.replace_substring_regex(x, f"^{WHOLE_NUMBER}$", r"\1") for x in (asked, own)
+            )
+            found = pc.coalesce(found, pc.index_in(next(plain), value_set=next(plain)))
         return np.array(found.fill_null(-1), dtype=np.int64)

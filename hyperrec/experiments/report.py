@@ -28,7 +28,7 @@ def report(run: RunOrFolder, out: str | PathLike[str]) -> Path:
     if path.is_dir() or (path.is_file() and _TITLE.encode() not in path.read_bytes()[:1000]):
         raise HyperrecError(f"{path} exists and is not an earlier report; choose another name")
     manifest, figures = run.manifest, run.evaluate()
-    part = next(reversed(figures), None)
+    part, baseline = next(reversed(figures), None), manifest.get("baseline", {})
     drawings = (plots.learning_curves, plots.hyperedge_sizes, plots.attention, plots.embedding_map)
     templates = Environment(loader=PackageLoader("hyperrec", "experiments"), autoescape=True)
     page = templates.get_template("report.html").render(
@@ -36,9 +36,12 @@ def report(run: RunOrFolder, out: str | PathLike[str]) -> Path:
         protocol=describe_split(manifest),
         part=part,
         figures=figures,
-        baselines=merged(manifest["popularity"], manifest.get("biases", {})),
+        baseline=baseline.get("recipe", "popular"),
+        baselines=merged(
+            baseline.get("metrics", manifest["popularity"]), manifest.get("biases", {})
+        ),
         slices=compare({"": run}, part=part).results.to_dict("records")
-        if part and "figures_from" not in manifest
+        if part and run.has_held_out_lists
         else [],
         plots={draw.__name__: _svg(draw(run), draw.__name__) for draw in drawings},
         settings={k: x for k, x in flatten(manifest["settings"]).items() if x is not None},

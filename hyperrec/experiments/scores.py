@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from hyperrec.data import Histories
+from hyperrec.data import Feedback, Histories
 from hyperrec.errors import HyperrecError
-from hyperrec.ranking.evaluation import ranked
 from hyperrec.ranking.metrics import METRIC, per_query
 from hyperrec.run.run import Run
 
@@ -49,10 +48,8 @@ def check_metrics(metrics: Sequence[str] | str) -> list[str]:
 def score(run: Run, part: str, metrics: Sequence[str]) -> Scores:
     if part not in run.manifest["metrics"]:
         raise HyperrecError(f"the split has no {part} rows to compare on")
-    run.require_own_figures()
-    histories, masked = run.contents.histories(part), run.manifest["mask_seen"]
     ks = {metric: int(metric.partition("@")[2]) for metric in metrics}
-    items = ranked(run.contents.outputs(), part, histories, max(ks.values()), mask_seen=masked)
+    items, histories = run.held_out_lists(part, max(ks.values()))
     slices = {}
     for name, targets in _slices(run, histories):
         if len(rows := np.flatnonzero(np.diff(targets.indptr))):
@@ -65,7 +62,7 @@ def score(run: Run, part: str, metrics: Sequence[str]) -> Scores:
     protocol = {
         "catalogues": _digest(pd.util.hash_array(run.vocabulary("item").ids.to_numpy(object))),
         "splits": _digest(np.sort(pd.util.hash_pandas_object(events, index=False).to_numpy())),
-        "masking": str(masked),
+        "masking": str(run.manifest["mask_seen"]),
         "scored rows": _digest(*asked),
     }
     model = {
@@ -77,7 +74,8 @@ def score(run: Run, part: str, metrics: Sequence[str]) -> Scores:
 def _slices(run: Run, histories: Histories) -> Iterator[tuple[str, sparse.csr_array]]:
     """The targets that each slice keeps."""
     events, targets = run.contents.tables["events"], histories.targets
-    trained = run.vocabulary("item").nums(events["item"][events["part"] == "train"])
+    liked = events.get("feedback", Feedback.TARGET) >= Feedback.INTEREST
+    trained = run.vocabulary("item").nums(events["item"][(events["part"] == "train") & liked])
     counts = np.bincount(trained, minlength=histories.num_items)
     head = counts > np.quantile(counts[counts > 0], 1 - _HEAD)
     lengths = np.diff(histories.offsets)

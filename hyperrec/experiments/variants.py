@@ -88,6 +88,7 @@ class Bench:
         self.tasks = [task for task in [*given, *own] if task not in Interactions.both()]
         self.split = make_split(self.data, split, split_seed)
         self.options: dict[str, Any] = {"split": split, "split_seed": split_seed, "device": device}
+        self.options |= {"refit": False, "baselines": False}  # an experiment only measures
         self.verbose, self.say = verbose, Reporter(verbose).say
 
     def check(self, variants: Iterable[Variant], part: str) -> None:

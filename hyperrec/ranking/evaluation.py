@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from hyperrec.data import Histories
-from hyperrec.ranking.metrics import summarise
+from hyperrec.ranking.metrics import figures_of
 from hyperrec.ranking.outputs import Outputs, Vectors
 from hyperrec.ranking.top_k import top_k
 
@@ -23,20 +23,15 @@ def evaluate(
     device: torch.device | str = "cpu",
 ) -> dict[str, Any]:
     items = ranked(outputs, name, histories, max(ks), mask_seen=mask_seen, device=device)
-    figures: dict[str, Any] = summarise(items, histories.targets, ks)
-    for number, scenario in enumerate(scenarios):
-        if len(rows := np.flatnonzero(histories.scenario == number)):
-            by_scenario = figures.setdefault("scenarios", {})
-            by_scenario[scenario] = summarise(items[rows], histories.targets[rows], ks)
-    return figures
+    return figures_of(items, histories, ks, scenarios)
 
 
-def evaluate_parts(
-    outputs: Outputs, histories: Mapping[str, Histories], ks: Sequence[int], **rules: Any
-) -> dict[str, Any]:
-    """The figures of `valid` and of `test`, where they have queries."""
+def ranked_parts(
+    outputs: Outputs, histories: Mapping[str, Histories], k: int, **rules: Any
+) -> dict[str, np.ndarray]:
+    """The lists of `valid` and of `test`, where they have queries."""
     parts = (part for part in ("valid", "test") if len(histories.get(part, ())))
-    return {part: evaluate(outputs, part, histories[part], ks, **rules) for part in parts}
+    return {part: ranked(outputs, part, histories[part], k, **rules) for part in parts}
 
 
 def ranked(

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from hyperrec.data import Histories
+
 METRIC = r"^(recall|hr|ndcg|mrr)@[1-9]\d*$"
 
 
@@ -35,6 +37,22 @@ def summarise(items: np.ndarray, targets: sparse.csr_array, ks: Sequence[int]) -
         figures[f"coverage@{k}"] = float(
             np.count_nonzero(np.bincount(listed[listed >= 0])) / targets.shape[1]
         )
+    return figures
+
+
+def figures_of(
+    items: np.ndarray, histories: Histories, ks: Sequence[int], scenarios: Sequence[str] = ()
+) -> dict[str, Any]:
+    """Of all queries; under `scenarios` of each; under `users` of `known` and `new` ones apart."""
+    figures: dict[str, Any] = summarise(items, histories.targets, ks)
+    groups = {"scenarios": {name: histories.scenario == n for n, name in enumerate(scenarios)}}
+    if histories.empty.any():
+        groups["users"] = {"known": ~histories.empty, "new": histories.empty}
+    for group, slices in groups.items():
+        for name, marked in slices.items():
+            if len(rows := np.flatnonzero(marked)):
+                of_slice = summarise(items[rows], histories.targets[rows], ks)
+                figures.setdefault(group, {})[name] = of_slice
     return figures
 
 

@@ -133,7 +133,8 @@ class Ranker:
         """Only the items with a vote or a high prior can be among the best."""
         votes = (voters @ self._votes).tocoo()
         query, item, vote = map(self._tensor, (*votes.coords, votes.data))
-        needed = k + len(hidden.for_all) + int(torch.bincount(hidden.query, minlength=1).max())
+        sunk = torch.cat([hidden.query, query[vote < 0]])
+        needed = k + len(hidden.for_all) + int(torch.bincount(sunk, minlength=1).max())
         live = torch.zeros(self.width, dtype=torch.bool, device=self.device)
         live[item], live[self._by_prior[:needed]] = True, True
         live[(~live).nonzero()[: -int(live.sum()) % BLOCK, 0]] = True
@@ -170,7 +171,7 @@ def top_k(
     if isinstance(outputs, Vectors):
         ranker, asked = Ranker(outputs.nodes["item"], device), outputs.users[name]
     else:
-        ranker, asked = Ranker(outputs, device), outputs.voters(histories)
+        ranker, asked = Ranker(outputs.for_part(name), device), outputs.voters(histories)
     return ranker(
         asked[queries], k, histories.seen[queries] if mask_seen else None, None, batch_size
     )

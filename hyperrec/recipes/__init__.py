@@ -8,10 +8,13 @@ from typing import Any
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.mappings import flatten
 from hyperrec.recipes.base import Model, Pretrained, Problem, Recipe
-from hyperrec.recipes.counting import ItemKnn, Popular, Transitions
+from hyperrec.recipes.counting import Popular
+from hyperrec.recipes.ease import Ease
 from hyperrec.recipes.fused import Fused, Mpt, Precise, Said, SasRec, Ubert
 from hyperrec.recipes.lightgcn import LightGcn
+from hyperrec.recipes.neighbours import ItemKnn, Transitions
 from hyperrec.recipes.spectral import Spectral
+from hyperrec.recipes.trending import BuyAgain, Trending
 from hyperrec.recipes.uprth import Uprth
 from hyperrec.settings import read_toml
 
@@ -29,8 +32,11 @@ RECIPES: dict[str, type[Recipe]] = {
         SasRec,
         LightGcn,
         Spectral,
-        Transitions,
+        BuyAgain,
+        Ease,
         ItemKnn,
+        Transitions,
+        Trending,
         Popular,
     )
 }

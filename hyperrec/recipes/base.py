@@ -1,9 +1,10 @@
 """What a recipe is given, and what it must build."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any, ClassVar, Protocol, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 import torch
@@ -11,14 +12,14 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from hyperrec.console import Reporter
-from hyperrec.data import Folds, Histories, Split
+from hyperrec.data import Folds, Histories, Part, Split
 from hyperrec.encoders import IdTable, TokenStates
 from hyperrec.hypergraph import TypedHypergraph
 from hyperrec.nn.precision import on_device
 from hyperrec.plugins import Plugin
 from hyperrec.ranking.evaluation import evaluate
 from hyperrec.ranking.metrics import METRIC
-from hyperrec.ranking.outputs import Outputs, Vectors
+from hyperrec.ranking.outputs import Counts, Outputs, Vectors
 from hyperrec.recipes.backbone import Backbone
 from hyperrec.recipes.said import Semantics
 from hyperrec.recipes.snapshot import LinearSnapshot, Snapshot
@@ -67,6 +68,15 @@ class EventFeatures(Protocol):
     def of_histories(self, histories: Histories) -> Tensor: ...
 
 
+class Refit(NamedTuple):
+    """What the rows that a refit adds bring to the measured model."""
+
+    new_items: np.ndarray
+    """The numbers of those that had no training event."""
+    unforeseen: float
+    """The share of the added rows that are on them."""
+
+
 @dataclass(frozen=True)
 class Problem:
     split: Split
@@ -81,6 +91,10 @@ class Problem:
     """What an earlier run of this recipe chose on validation, for when there is none."""
     novelty: float = 1
     """The share of the training rows that a warm start of the same model has not trained on."""
+    refit: Refit | None = None
+    """If the model will get the weights of that earlier run, and so must have its shape."""
+    judged: np.ndarray | None = None
+    """Marks the held-out rows that may take part in a choice; by default all."""
 
 
 class Model(nn.Module, ABC):
@@ -94,6 +108,14 @@ class Model(nn.Module, ABC):
     def stages(self) -> list[Stage]:
         return []
 
+    def refit_stages(self, ran: Counter[str]) -> list[Stage]:
+        """To go on from trained weights, each as long as the training that it goes on from.
+
+        Args:
+            ran: by the name of a stage, the epochs that the measured model was trained for.
+        """
+        return []
+
     @abstractmethod
     def outputs(self, histories: Mapping[str, Histories]) -> Outputs:
         """Items from the training rows, and users from each of `histories`, with frozen weights."""
@@ -102,8 +124,8 @@ class Model(nn.Module, ABC):
         """As of the last `outputs`: one for `EVERYWHERE`, and any by the number of a scenario."""
         return {}
 
-    def rating_errors(self, histories: Histories) -> dict[str, Any]:
-        """If it predicts ratings, the figures of the `model` and of plain `biases`."""
+    def rating_errors(self, part: Part, rows: np.ndarray) -> dict[str, Any]:
+        """If it predicts ratings, the figures of the `model` and of plain `biases` on some rows."""
         return {}
 
     def kept(self, histories: Mapping[str, Histories]) -> dict[str, np.ndarray]:
@@ -202,12 +224,28 @@ class Recipe(Settings, ABC):
             model["fusion"] != "none" and model["conv"] in (None, plugin.name)
         )
 
-    def folds(self, split: Split, seed: int) -> Folds | None:
+    def folds(
+        self, split: Split, seed: int, chosen: Mapping[str, Any] | None = None
+    ) -> Folds | None:
+        """`chosen` has the choices of a model that is to be continued."""
         return None
 
     def settled(self, manifest: Mapping[str, Any]) -> Self:
         """With what validation decided in that run, for a training that has none."""
         return self
+
+    @property
+    def only_pretrains(self) -> bool:
+        """Whether its run is for a warm start, which needs the held-out rows to be measured on."""
+        return False
+
+    def can_continue(self, split: Split, chosen: Mapping[str, Any]) -> bool:
+        """Whether the model that made these choices suits this split's training rows too."""
+        return True
+
+    def recounted(self, counts: Counts, known: Histories, chosen: Mapping[str, Any]) -> Counts:
+        """Its counts after an update, which may have added items and events."""
+        return counts.padded(known.num_items)
 
     def restore(self, arrays: Mapping[str, np.ndarray], chosen: Mapping[str, Any]) -> Snapshot:
         """One of its model's snapshots."""

@@ -61,7 +61,7 @@ class LinearModel(Model):
         return {EVERYWHERE: LinearSnapshot(self._snapshot.tensors | {"popular": self._popular()})}
 
     def _popular(self) -> Tensor:
-        return popular_user(self._items, self.tensor(popularity(self.problem.split).prior))
+        return popular_user(self._items, self.tensor(popularity(self.problem.split)))
 
     def placed(self, node: str, vectors: Tensor) -> tuple[Tensor, Tensor]:
         graphs = list(self.problem.graphs.over(node).values())

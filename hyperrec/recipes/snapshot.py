@@ -64,7 +64,7 @@ class LinearSnapshot(Snapshot):
     """A user is `offset` + Σ w · `table`[item] / (Σ w)^`power`, over the history."""
 
     def sums(self, histories: Histories) -> Tensor:
-        weights = histories.faded(1) if self.tensors["weighted"] else histories.seen
+        weights = histories.faded(1) if self.tensors["weighted"] else histories.liked
         scale = np.maximum(weights.sum(1), 1e-12) ** -float(self.tensors["power"])
         table = self.tensors["table"]
         return as_matrix(weights.multiply(scale[:, None]), table.device) @ table

@@ -1,7 +1,9 @@
 """What UPRTH and LightGCN share: ID tables, propagation over the whole graph, and BPR."""
 
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
@@ -10,13 +12,14 @@ from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, Po
 from torch import Tensor, nn
 from torch.optim import Adam, Optimizer
 
-from hyperrec.data import Folds, Part, Split
+from hyperrec.data import Folds, Split
 from hyperrec.encoders import IdTable
 from hyperrec.nn import bpr
 from hyperrec.recipes.base import Problem, Recipe, TrainSettings
 from hyperrec.recipes.linear import LinearModel
 from hyperrec.settings import Settings
 from hyperrec.training import NegativeSampler, Stage
+from hyperrec.training.stage import warm_up_and_decay
 
 MAX_EPOCHS = 200
 _BLIND_EPOCHS = 20
@@ -59,7 +62,9 @@ class TableRecipe(Recipe):
     model: TableSettings = TableSettings()
     train: BprSettings = BprSettings()
 
-    def folds(self, split: Split, seed: int) -> Folds | None:
+    def folds(
+        self, split: Split, seed: int, chosen: Mapping[str, Any] | None = None
+    ) -> Folds | None:
         count = self.train.folds
         return Folds(split, count, ordered=False, seed=seed) if count > 1 else None
 
@@ -93,7 +98,7 @@ class TableModel(LinearModel):
         self.node_types, dim = nodes, recipe.model.dim
         self.tables = nn.ModuleList(IdTable(len(data.nodes[node]), dim) for node in nodes)
         self.offset = nn.Parameter(torch.zeros(dim)) if recipe.model.offset else 0.0
-        self.rows = problem.split.rows(Part.TRAIN)
+        self.rows = problem.split.training_rows
         self.negatives = NegativeSampler(
             data.user_num[self.rows], data.item_num[self.rows], len(data.users)
         )
@@ -125,6 +130,12 @@ class TableModel(LinearModel):
             for number, l2 in enumerate(penalties)
         ]
 
+    def refit_stages(self, ran: Counter[str]) -> list[Stage]:
+        (stage,) = self.bpr_stages("refit")
+        # The epochs after the best one, and those of its rivals, did the kept weights no good.
+        epochs = min(ran.total(), max(4 * stage.epochs, 2 * _BLIND_EPOCHS))
+        return [replace(stage, epochs=epochs, schedule=warm_up_and_decay)]
+
     def adam(self, lr: float, l2: float) -> Callable[[], list[Optimizer]]:
         # Adam's own decay adds the penalty's gradient at no cost. Our losses are means, not sums.
         decay = 2 * l2 / self.rows.sum()
@@ -140,7 +151,7 @@ class TableModel(LinearModel):
         groups = (
             {None: self.rows}
             if folds is None
-            else {f: folds.targets(f) for f in range(folds.count)}
+            else {f: folds.targets(f) & self.rows for f in range(folds.count)}
         )
         batches = [
             (fold, rows)

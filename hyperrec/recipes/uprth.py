@@ -1,5 +1,6 @@
 """UPRTH: Unified Pretraining for Recommendation via Task Hypergraphs (WSDM 2024)."""
 
+from collections import Counter
 from collections.abc import Mapping
 from functools import cache
 from typing import Annotated, ClassVar
@@ -57,6 +58,10 @@ class Uprth(TableRecipe):
     def uses(self, plugin: Plugin) -> bool:
         return super().uses(plugin) and (plugin.kind != "loss" or self.pretrain.epochs > 0)
 
+    @property
+    def only_pretrains(self) -> bool:
+        return self.pretrain.only
+
     def build(self, problem: Problem) -> Model:
         return UprthModel(problem, self)
 
@@ -112,6 +117,9 @@ class UprthModel(TableModel):
         optimizers = self.adam(settings.lr, settings.l2)
         pretrain = Stage("pretrain", self.batches, self.pretraining_loss, optimizers, epochs)
         return [pretrain] if settings.only else [pretrain, *self.bpr_stages("finetune")]
+
+    def refit_stages(self, ran: Counter[str]) -> list[Stage]:
+        return self.stages() if self.recipe.pretrain.only else super().refit_stages(ran)
 
     def pretraining_loss(self, batch: Pairs, rng: np.random.Generator) -> dict[str, Tensor]:
         """β · alignment + (1 − β) · Σ_t hyperedge prediction."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,24 +11,25 @@ from scipy import sparse
 
 from hyperrec.data import Histories, Part, Split, Vocabulary
 from hyperrec.data.names import INTERACTION_COLUMNS
+from hyperrec.data.options import DataOptions
 from hyperrec.mappings import under, within
-from hyperrec.ranking.outputs import Counts, Outputs, Vectors
+from hyperrec.ranking.outputs import Counts, Outputs, Vectors, Voting
 from hyperrec.tasks import CompiledTask, Memberships
 
 if TYPE_CHECKING:
     from hyperrec.recipes import Model
     from hyperrec.recipes.snapshot import Snapshot
 
-FORMAT = 3
+FORMAT = 4
+LONGEST_LIST = 100
+"""Of the measured model, as a refitted run keeps them for each held-out query."""
 ARRAYS = ("weights", "outputs", "histories", "hypergraphs")
 TABLES = ("nodes", "hyperedges", "events", "trained")
 EVENT_COLUMNS = [c for c in INTERACTION_COLUMNS if c not in ("review", "label", "split")]
 MANIFEST = "run.json"
 FILES = (MANIFEST, *(f"{n}.safetensors" for n in ARRAYS), *(f"{n}.parquet" for n in TABLES))
 _CSR_PARTS = ("data", "indices", "indptr")
-_HISTORY_FIELDS = [
-    f.name for f in fields(Histories) if f.name not in ("num_items", "event_row", "target_row")
-]
+_HISTORY_FIELDS = ("user", "scenario", "offsets", "item", "weight", "target_query", "target_item")
 
 
 @dataclass
@@ -38,7 +40,20 @@ class Contents:
 
     def histories(self, name: str) -> Histories:
         parts = {f: self.arrays["histories"][f"{name}/{f}"] for f in _HISTORY_FIELDS}
-        return Histories(**parts, num_items=self.manifest["nodes"]["item"])
+        columns = under(f"{name}/columns", self.arrays["histories"])
+        return Histories(**parts, num_items=self.manifest["nodes"]["item"], columns=columns)
+
+    @cached_property
+    def standing(self) -> dict[str, np.ndarray]:
+        """Masks of the items, as `catalogue.standing` gave them. A run before format 4 has none."""
+        nodes = self.tables["nodes"]
+        marks = nodes.filter(["listed", "retired"])[nodes["type"] == "item"]
+        return {name: column.to_numpy(bool) for name, column in marks.items()}
+
+    @cached_property
+    def options(self) -> DataOptions:
+        """Those by which the run's data was read."""
+        return DataOptions.parse(self.manifest.get("data_options", {}), "the run")
 
     def memberships(self, task: str) -> Memberships:
         arrays = self.arrays["hypergraphs"]
@@ -55,8 +70,8 @@ class Contents:
         if "prior" in arrays:
             parts = tuple(arrays[f"similarity/{name}"] for name in _CSR_PARTS)
             similarity = sparse.csr_array(parts, (len(arrays["prior"]),) * 2)
-            decay = arrays["decay"].item() if "decay" in arrays else None
-            return Counts(arrays["prior"], similarity, decay)
+            voting = Voting(**{n: arrays[n].item() for n in Voting._fields if n in arrays})
+            return Counts(arrays["prior"], similarity, voting, arrays.get("test_prior"))
         return Vectors(*(self.output_group(group.name) for group in fields(Vectors)))
 
     def output_group(self, group: str) -> dict[str, np.ndarray]:
@@ -70,7 +85,9 @@ def collect(
     model: "Model",
     histories: dict[str, Histories],
     outputs: Outputs,
+    lists: Mapping[str, np.ndarray],
     trained: pd.DataFrame,
+    standing: Mapping[str, np.ndarray],
 ) -> Contents:
     data = split.data
     weights = {name: value.cpu().numpy() for name, value in model.state_dict().items()}
@@ -85,6 +102,7 @@ def collect(
     arrays = {
         "weights": weights,
         "outputs": output_arrays(outputs)
+        | {f"lists/{part}": items.astype(np.int32) for part, items in lists.items()}
         | model.kept(histories)
         | snapshot_arrays(model.snapshots()),
         "histories": history_arrays(histories),
@@ -93,8 +111,8 @@ def collect(
     events = data.interactions.filter(EVENT_COLUMNS)
     part = pd.Categorical.from_codes(split.part, [part.name.lower() for part in Part])
     tables = {
-        **name_tables(data.vocabularies, compiled),
-        "events": events.assign(part=part),
+        **name_tables(data.vocabularies, compiled, standing),
+        "events": events.assign(part=part, feedback=data.feedback),
         "trained": trained.reset_index(drop=True),
     }
     return Contents(layout | manifest, arrays, tables)
@@ -103,8 +121,9 @@ def collect(
 def output_arrays(outputs: Outputs) -> dict[str, np.ndarray]:
     if isinstance(outputs, Counts):
         parts = {f"similarity/{n}": getattr(outputs.similarity, n) for n in _CSR_PARTS}
-        decay = {} if outputs.decay is None else {"decay": np.array([outputs.decay])}
-        return {"prior": outputs.prior, **parts, **decay}
+        voting = {n: np.array([x]) for n, x in outputs.voting._asdict().items() if x is not None}
+        later = {} if outputs.test_prior is None else {"test_prior": outputs.test_prior}
+        return {"prior": outputs.prior, **parts, **voting, **later}
     return {
         f"{g}/{key}": array for g, group in vars(outputs).items() for key, array in group.items()
     }
@@ -116,7 +135,11 @@ def snapshot_arrays(snapshots: Mapping[str, "Snapshot"]) -> dict[str, np.ndarray
 
 
 def history_arrays(histories: Mapping[str, Histories]) -> dict[str, np.ndarray]:
-    return {f"{name}/{f}": getattr(h, f) for name, h in histories.items() for f in _HISTORY_FIELDS}
+    arrays: dict[str, np.ndarray] = {}
+    for name, its in histories.items():
+        arrays |= {f"{name}/{f}": getattr(its, f) for f in _HISTORY_FIELDS}
+        arrays |= within(f"{name}/columns", its.columns)
+    return arrays
 
 
 def graph_arrays(compiled: list[CompiledTask]) -> dict[str, np.ndarray]:
@@ -129,10 +152,16 @@ def graph_arrays(compiled: list[CompiledTask]) -> dict[str, np.ndarray]:
 
 
 def name_tables(
-    nodes: Mapping[str, Vocabulary], compiled: list[CompiledTask]
+    nodes: Mapping[str, Vocabulary],
+    compiled: list[CompiledTask],
+    standing: Mapping[str, np.ndarray],
 ) -> dict[str, pd.DataFrame]:
+    table = _stacked("type", "id", {node: v.ids for node, v in nodes.items()})
+    for column, marked in standing.items():
+        table[column] = False
+        table.loc[table["type"] == "item", column] = marked
     return {
-        "nodes": _stacked("type", "id", {node: v.ids for node, v in nodes.items()}),
+        "nodes": table,
         "hyperedges": _stacked("task", "name", {c.task.name: c.hyperedges.ids for c in compiled}),
     }
 

@@ -54,6 +54,7 @@ def export_run(
         "scenario": scenario,
         "mask_seen": manifest["mask_seen"],
         "aligned": alignment,
+        "retired": list(nodes["item"].ids[contents.standing.get("retired", [])]),
     }
     return write_export(folder, format, sets, pairs, facts, turn)
 

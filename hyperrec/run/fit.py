@@ -30,7 +30,8 @@ def fit(
     split: str | None = None,
     split_seed: int = 0,
     warm_start: Run | str | PathLike[str] | None = None,
-    refit: bool = False,
+    refit: bool | None = None,
+    baselines: bool = True,
     device: str = "cpu",
     distributed: bool = False,
     out: str | PathLike[str] | None = None,
@@ -47,9 +48,12 @@ def fit(
         plugins: convolutions, encoders, losses and further tasks, or Python files that hold them.
         settings: changes to the recipe, such as `{"train.epochs": 6}`.
         seed: for the model. The split has `split_seed`.
-        split: `last`, `random`, `time:DATE`, `cold-items:0.1`, `cold-users:0.1` or `none`.
+        split: `time`, `time:TEST`, `time:VALID,TEST`, `last`, `random`, `cold-items:0.1`,
+            `cold-users:0.1` or `none`. A log with dates is split at a date by default.
         warm_start: a run whose weights this one starts from.
-        refit: then train again on all rows, and keep the figures of the first training.
+        refit: after measuring, go on briefly on all rows but those marked as `test`, and keep the
+            figures from before. It is on by default, unless the recipe only pretrains.
+        baselines: also tune the cheap baselines, and keep the figures of the best one.
         distributed: train together with the other processes of `torchrun`, which make the same
             call. Each gets the run; the first one writes it.
         out: a folder for checkpoints and for the finished run.
@@ -85,12 +89,13 @@ def fit(
             where,
             team,
             Reporter(verbose and team.leads),
+            folder,
             resume,
             overwrite,
+            not config.only_pretrains if refit is None else refit,
+            baselines,
         )
-        return (
-            training.refit(config, parts, folder) if refit else training.run(config, parts, folder)
-        )
+        return training.run(config, parts)
 
 
 def as_dataset(data: Dataset | str | PathLike[str]) -> Dataset:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from hyperrec.data import Histories
 from hyperrec.ranking.outputs import Outputs, Vectors
@@ -14,16 +15,22 @@ Rate = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarr
 mask of the pairs of which one side has no rows."""
 
 
-def scores(outputs: Outputs, known: Histories, user: np.ndarray, item: np.ndarray) -> np.ndarray:
-    """What `recommend` gives each pair, or would if the item were not masked."""
+def users_of(outputs: Outputs, known: Histories) -> np.ndarray | sparse.csr_array:
+    """A row for each known user: its vector, or its votes."""
+    return outputs.users["known"] if isinstance(outputs, Vectors) else outputs.voters(known)
+
+
+def scores(
+    outputs: Outputs, users: np.ndarray | sparse.csr_array, user: np.ndarray, item: np.ndarray
+) -> np.ndarray:
+    """What `recommend` gives each pair, or would if the item were not masked.
+
+    `user` names rows of `users`.
+    """
     if isinstance(outputs, Vectors):
-        users, items, prior = outputs.users["known"], outputs.nodes["item"], 0
+        items, prior = outputs.nodes["item"], 0
     else:
-        users, items, prior = (
-            outputs.voters(known),
-            outputs.similarity.T.tocsr(),
-            outputs.prior[item],
-        )
+        items, prior = outputs.similarity.T.tocsr(), outputs.prior[item]
     found = np.empty(len(user), np.float32)
     for start in range(0, len(user), _PAIRS_AT_ONCE):
         some = slice(start, start + _PAIRS_AT_ONCE)

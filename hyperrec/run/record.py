@@ -1,31 +1,25 @@
 """What a run's manifest says of it: notes, metrics and tasks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
 import numpy as np
-import torch
 
-from hyperrec.data import Histories, Split
+from hyperrec.data import Histories, Part, Split
 from hyperrec.errors import HyperrecError
 from hyperrec.plugins import Plugin
-from hyperrec.ranking.evaluation import evaluate_parts
+from hyperrec.ranking.evaluation import ranked_parts
+from hyperrec.ranking.metrics import figures_of
 from hyperrec.ranking.outputs import Outputs, Vectors
-from hyperrec.recipes import Model, Recipe
+from hyperrec.recipes import Model, Problem, Recipe
 from hyperrec.run.run import DEFAULT_KS
 from hyperrec.tasks import CompiledTask
 from hyperrec.tasks.compile import is_built_in
 
 
-def notes_on_scoring(
-    split: Split, histories: dict[str, Histories], unscored: np.ndarray
-) -> list[str]:
+def notes_on_scoring(split: Split, histories: dict[str, Histories]) -> list[str]:
     notes, test = [], histories["test"]
-    if unscored.any():
-        notes.append(
-            f"{unscored.sum():,} held-out rows are not scored: the warm start trained on them"
-        )
     if not len(histories["valid"]):
         notes.append("there are no validation rows, so each stage runs a fixed number of epochs")
     if not split.repeats and (masked := test.targets.multiply(test.seen).nnz):
@@ -63,15 +57,20 @@ def check_outputs(outputs: Outputs) -> list[str]:
 
 
 def metrics(
-    outputs: Outputs, histories: dict[str, Histories], split: Split, device: torch.device
-) -> dict[str, Any]:
-    rules = {"mask_seen": not split.repeats, "scenarios": split.data.scenarios, "device": device}
-    return evaluate_parts(outputs, histories, DEFAULT_KS, **rules)
+    outputs: Outputs, histories: Mapping[str, Histories], problem: Problem, longest: int = 0
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """By part, the figures and the lists behind them, of at least the `longest` length."""
+    split, k = problem.split, max(longest, *DEFAULT_KS)
+    lists = ranked_parts(outputs, histories, k, mask_seen=not split.repeats, device=problem.device)
+    return {
+        part: figures_of(items, histories[part], DEFAULT_KS, split.data.scenarios)
+        for part, items in lists.items()
+    }, lists
 
 
-def ratings(model: Model, histories: dict[str, Histories]) -> dict[str, dict[str, Any]]:
+def ratings(model: Model, scored: np.ndarray) -> dict[str, dict[str, Any]]:
     """The errors of predicted ratings by part, and those of plain biases."""
-    errors = {part: model.rating_errors(histories[part]) for part in ("valid", "test")}
+    errors = {p.name.lower(): model.rating_errors(p, scored) for p in (Part.VALID, Part.TEST)}
     return {
         name: {part: found[key] for part, found in errors.items() if found}
         for name, key in (("ratings", "model"), ("biases", "biases"))

@@ -5,22 +5,24 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from hyperrec.data import Histories, Vocabulary
 from hyperrec.data.dataset import ANY_SCENARIO, scenario_number
+from hyperrec.data.id_lists import read_ids
 from hyperrec.data.pairs import PairSource, read_pairs
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.mappings import merged
+from hyperrec.ranking.metrics import figures_of
 from hyperrec.ranking.outputs import Outputs, Vectors
 from hyperrec.run import store
 from hyperrec.run.contents import Contents
 from hyperrec.run.explain import explain
 from hyperrec.run.export_folder import Embeddings, read_items, read_manifest, read_rotation
-from hyperrec.run.predict import Rate, rating_function, scores
+from hyperrec.run.predict import Rate, rating_function, scores, users_of
 
 if TYPE_CHECKING:
     from hyperrec.hypergraph import Hypergraphs
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 
 DEFAULT_KS = (10, 20)
 Ids = str | Iterable[str]
+IdList: TypeAlias = Ids | pd.DataFrame | PathLike[str]
 _NO_USER = pd.Index([""], dtype="str")
 
 
@@ -59,21 +62,36 @@ class Run:
             if not (figures := of_scenario(overall, str(scenario))) and overall:
                 raise HyperrecError(f"the scenario {scenario!r} has no held-out rows")
             return figures
-        ranking = self.manifest["metrics"] if ks == DEFAULT_KS else self._rank_again(ks)
+        ranking = self.manifest["metrics"]
+        if ks != DEFAULT_KS:
+            ranking = {part: self._figures(part, ks) for part in ranking}
         return merged(ranking, self.manifest.get("ratings", {}))
 
-    def require_own_figures(self) -> None:
-        """Refuse a run whose held-out rows cannot be ranked again."""
-        if when := self.manifest.get("figures_from"):
+    def _figures(self, part: str, ks: Sequence[int]) -> dict[str, Any]:
+        items, histories = self.held_out_lists(part, max(ks))
+        return figures_of(items, histories, ks, self.manifest["scenarios"])
+
+    @property
+    def has_held_out_lists(self) -> bool:
+        return "figures_from" not in self.manifest or bool(self.contents.output_group("lists"))
+
+    def held_out_lists(self, part: str, k: int) -> tuple[np.ndarray, Histories]:
+        """The measured model's [queries, k] item numbers for `valid` or `test`, and the queries."""
+        if not self.has_held_out_lists:
+            when = self.manifest["figures_from"]
             raise HyperrecError(f"the run keeps only its figures at k = 10 and 20, from {when}")
+        histories = self.contents.histories(part)
+        if (kept := self.contents.output_group("lists").get(part)) is None:
+            from hyperrec.ranking.evaluation import ranked
 
-    def _rank_again(self, ks: Sequence[int]) -> dict[str, Any]:
-        from hyperrec.ranking.evaluation import evaluate_parts
-
-        self.require_own_figures()
-        parts = {part: self.contents.histories(part) for part in self.manifest["metrics"]}
-        rules = {name: self.manifest[name] for name in ("mask_seen", "scenarios")}
-        return evaluate_parts(self._outputs, parts, ks, device=self.device, **rules)
+            rules = {"mask_seen": self.manifest["mask_seen"], "device": self.device}
+            return ranked(self._outputs, part, histories, k, **rules), histories
+        if min(k, histories.num_items) > kept.shape[1]:
+            raise HyperrecError(
+                f"the run keeps the measured model's lists up to k = {kept.shape[1]}; "
+                "for longer ones, train with --no-refit"
+            )
+        return kept[:, :k], histories
 
     def recommend(
         self,
@@ -82,29 +100,29 @@ class Run:
         scenario: str | None = None,
         *,
         history: Ids | None = None,
-        allowed: Ids | None = None,
-        excluded: Ids | None = None,
+        allowed: IdList | None = None,
+        excluded: IdList | None = None,
     ) -> pd.DataFrame:
         """Up to k items for each user, or for all: `user`, `item`, `rank`, `score`, `fallback`.
 
-        `fallback` marks a user with no history whom no task placed, and who gets popular items.
+        `fallback` marks a user who gets popular items: one with no history whom no task placed,
+        or one whom the run does not know. The latter are listed in `attrs["unknown"]` too.
 
         Args:
             history: in place of users, someone's items, oldest first. Unknown ones are skipped,
                 with a warning, and listed in the result's `attrs["unknown"]`.
-            allowed, excluded: items. They are applied before the k best are taken.
+            allowed, excluded: items, for all users of the call: a flat collection, a frame with
+                an item column, or the `Path` of a file. They apply before the k best are taken.
         """
         from hyperrec.run.serving import blocked_by
 
         serving, items, k = self._serving(scenario), self.vocabulary("item"), _cutoff(k)
-        blocked, unknown = blocked_by(items, allowed, excluded), list[str]()
+        blocked = blocked_by(self.contents, "item", items, allowed, excluded)
         if history is None:
-            queries = self._nums("user", users)
-            lists = serving.for_users(self._known, queries, k, blocked)
-            names, fallback = (
-                self.vocabulary("user").ids.take(queries[lists.query]),
-                self._fallback[queries[lists.query]],
-            )
+            asked, queries = self._users(users)
+            lists, unknown = serving.for_users(self._known, queries, k, blocked), asked[queries < 0]
+            names = asked.take(lists.query)
+            fallback = (self._fallback[queries] | (queries < 0))[lists.query]
         elif users is None:
             known, unknown = self._history(history)
             lists, blank = serving.for_history(known, k, blocked)
@@ -118,7 +136,7 @@ class Run:
             "score": lists.score,
         }
         frame = pd.DataFrame(columns | {"fallback": fallback}, copy=False)
-        frame.attrs["unknown"] = unknown
+        frame.attrs["unknown"] = list(unknown)
         return frame
 
     def embed(self, history: Ids, scenario: str | None = None) -> np.ndarray:
@@ -133,14 +151,14 @@ class Run:
         node: str = "item",
         scenario: str | None = None,
         *,
-        allowed: Ids | None = None,
-        excluded: Ids | None = None,
+        allowed: IdList | None = None,
+        excluded: IdList | None = None,
     ) -> pd.DataFrame:
         """Up to k others for each, or for all, by cosine: the node, `similar`, `rank`, `score`."""
         from hyperrec.run.serving import blocked_by
 
         (names, vectors, _), nums = self._embeddings(node, scenario), self._nums(node, ids)
-        blocked = blocked_by(self.vocabulary(node), allowed, excluded)
+        blocked = blocked_by(self.contents, node, self.vocabulary(node), allowed, excluded)
         lists = self._serving(scenario).similar(node, vectors, nums, _cutoff(k), blocked)
         pairs = {node: names.take(nums[lists.query]), "similar": names.take(lists.node)}
         return pd.DataFrame(pairs | {"rank": lists.rank, "score": lists.score})
@@ -173,13 +191,18 @@ class Run:
         if self.predicts_ratings:
             found, fallback = self._rate(user, item, asked)
         else:
-            found, fallback = np.empty(len(frame)), self._fallback[user]
-            for node in ("user", "item"):
-                self._nums(node, frame[node].unique())  # which refuses unknown ones
+            found, fallback = np.empty(len(frame)), self._fallback[user] | (user < 0)
+            self._nums("item", frame["item"].unique())  # which refuses unknown ones
             for number in np.unique(asked):
                 name = None if number == ANY_SCENARIO else self.manifest["scenarios"][number]
-                rows = asked == number
-                found[rows] = scores(self._within(name), self._known, user[rows], item[rows])
+                outputs, rows = self._within(name), asked == number
+                found[rows] = scores(
+                    outputs, users_of(outputs, self._known), user[rows], item[rows]
+                )
+                if (rows := rows & (user < 0)).any():
+                    found[rows] = scores(
+                        outputs, self._serving(name).stranger, user[rows], item[rows]
+                    )
         return frame[["user", "item"]].assign(
             prediction=found.astype(np.float32), fallback=fallback
         )
@@ -206,7 +229,7 @@ class Run:
         those of the history, and `share` is their part of the hyperedge's mean.
         """
         (user_num,), (item_num,) = self._nums("user", [user]), self._nums("item", [item])
-        history = self._known.item[slice(*self._known.offsets[[user_num, user_num + 1]])]
+        history = self._known.liked[[user_num]].indices
         return explain(self.contents, self.vocabulary("item").ids, user_num, history, item_num)
 
     def hypergraphs(self) -> "Hypergraphs":
@@ -286,7 +309,7 @@ class Run:
         return (
             self._outputs.fallback["known"]
             if isinstance(self._outputs, Vectors)
-            else self._known.empty
+            else np.diff(self._known.liked.indptr) == 0
         )
 
     @cached_property
@@ -317,6 +340,15 @@ class Run:
                 self.contents, self._within(scenario), number, self.device
             )
         return self._servings[number]
+
+    def _users(self, named: Ids | None) -> tuple[pd.Index, np.ndarray]:
+        """The distinct ones among them, and their numbers, with -1 for an unknown one."""
+        users = self.vocabulary("user")
+        if named is None:
+            return users.ids, np.arange(len(users))
+        names = dict.fromkeys(read_ids(named, "user", self.contents.options, users))
+        nums = [users.row_of(name) for name in names]
+        return pd.Index(list(names), dtype="str"), np.array(nums, np.int64)
 
     def _history(self, ids: Ids) -> tuple[np.ndarray, list[str]]:
         known, unknown = self.vocabulary("item").look_up(ids)

@@ -1,20 +1,22 @@
 """Ranking from a saved run in one scenario. What it lays out is kept for the next call."""
 
-from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy import sparse
 
 from hyperrec.data import Histories, Vocabulary
 from hyperrec.data.histories import indicator
+from hyperrec.data.id_lists import read_ids
 from hyperrec.errors import HyperrecError
 from hyperrec.ranking.outputs import Counts, Outputs
 from hyperrec.ranking.top_k import NO_ITEM, Ranker
-from hyperrec.recipes import RECIPES
+from hyperrec.recipes import RECIPES, Recipe
 from hyperrec.recipes.snapshot import EVERYWHERE, Snapshot
 from hyperrec.run.contents import Contents
+from hyperrec.run.predict import users_of
 
 
 class Lists(NamedTuple):
@@ -44,10 +46,21 @@ class Serving:
     def for_users(
         self, known: Histories, users: np.ndarray, k: int, blocked: np.ndarray | None
     ) -> Lists:
-        outputs = self.outputs
-        asked = outputs.voters(known) if isinstance(outputs, Counts) else outputs.users["known"]
+        """A user numbered -1 is a stranger, and gets the list of an empty history."""
+        strangers = users < 0
         seen = known.seen[users] if self.contents.manifest["mask_seen"] else None
-        return Lists.of(*self._ranker(asked[users], k, seen, blocked))
+        items, scores = self._ranker(self._users[users], k, seen, blocked)
+        if strangers.any():
+            items[strangers], scores[strangers] = self._ranker(self.stranger, k, None, blocked)
+        return Lists.of(items, scores)
+
+    @cached_property
+    def stranger(self) -> np.ndarray:
+        return self.read(np.empty(0, np.int64))[0]
+
+    @cached_property
+    def _users(self) -> np.ndarray | sparse.csr_array:
+        return users_of(self.outputs, self.contents.histories("known"))
 
     def for_history(
         self, items: np.ndarray, k: int, blocked: np.ndarray | None
@@ -114,6 +127,10 @@ class Serving:
         return self._snapshot.shift(self.scenario)
 
 
+def recipe_of(contents: Contents) -> Recipe:
+    return RECIPES[contents.manifest["recipe"]].parse(contents.manifest["settings"], "the run")
+
+
 def restore(contents: Contents) -> dict[str, Snapshot]:
     manifest = contents.manifest
     if not (
@@ -123,7 +140,7 @@ def restore(contents: Contents) -> dict[str, Snapshot]:
             f"this run, of hyperrec {manifest['hyperrec']}, kept too little to read new histories "
             "or to place new items; train it again, with --warm-start"
         )
-    recipe = RECIPES[manifest["recipe"]].parse(manifest["settings"], "the run")
+    recipe = recipe_of(contents)
     return {
         key: recipe.restore(contents.output_group(f"snapshots/{key}"), manifest["chosen"])
         for key in keys
@@ -131,13 +148,14 @@ def restore(contents: Contents) -> dict[str, Snapshot]:
 
 
 def blocked_by(
-    nodes: Vocabulary, allowed: Iterable[str] | None, excluded: Iterable[str] | None
+    contents: Contents, node: str, ids: Vocabulary, allowed: object, excluded: object
 ) -> np.ndarray | None:
-    """An ID that the run does not know is in no list anyway."""
+    """The nodes that no list may hold. An ID that the run does not know is in no list anyway."""
+    retired = contents.standing.get("retired") if node == "item" else None
     if allowed is None and excluded is None:
-        return None
-    blocked = np.full(len(nodes), allowed is not None)
-    for ids, value in ((allowed, False), (excluded, True)):
-        if ids is not None:
-            blocked[nodes.look_up(ids)[0]] = value
-    return blocked
+        return retired
+    blocked = np.full(len(ids), allowed is not None)
+    for source, value in ((allowed, False), (excluded, True)):
+        if source is not None:
+            blocked[ids.look_up(read_ids(source, node, contents.options, ids))[0]] = value
+    return blocked if retired is None else blocked | retired

@@ -31,7 +31,6 @@ from hyperrec.run.contents import ARRAYS, FILES, FORMAT, MANIFEST, TABLES, Conte
 from hyperrec.run.damage import signs_of_damage
 
 CHECKPOINT = "hyperrec-checkpoint.safetensors"
-BEFORE_REFIT = ".before-the-refit"
 _CHECKSUMS = "checksums"
 _FIRST_FORMAT_WITH_CHECKSUMS = 4
 
@@ -149,7 +148,7 @@ def _current(folder: Path) -> _ManifestFile | None:
 def _require_run(folder: Path) -> _ManifestFile:
     if found := _current(folder):
         return found
-    if (folder / CHECKPOINT).exists() or (folder / BEFORE_REFIT).exists():
+    if (folder / CHECKPOINT).exists():
         raise HyperrecError(f"{folder} is unfinished; finish it with `hyperrec train ... --resume`")
     raise HyperrecError(f"{folder} is not a run: it has no {MANIFEST}")
 

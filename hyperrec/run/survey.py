@@ -26,7 +26,7 @@ def reading_notes(split: Split) -> list[str]:
         for name, table in data.tables.items()
         if (kept := len(Train(split).table(name))) < len(table)
     ]
-    return [*data.notes, *columns, *unused, *cut]
+    return [*data.notes, *data.rule.describe(data.interactions), *columns, *unused, *cut]
 
 
 def survey(split: Split, tasks: Sequence[Task]) -> dict[str, Any]:

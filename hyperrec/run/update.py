@@ -13,8 +13,9 @@ from torch import Tensor
 
 from hyperrec import __version__
 from hyperrec.console import Reporter
-from hyperrec.data import Dataset, Histories, Train, Vocabulary, load, make_split
-from hyperrec.data.times import as_numbers
+from hyperrec.data import Dataset, Histories, Split, Train, load
+from hyperrec.data.event_columns import event_columns
+from hyperrec.data.feedback import FeedbackRule
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.hypergraph import TypedHypergraph
 from hyperrec.mappings import within
@@ -24,11 +25,12 @@ from hyperrec.recipes.placing import place
 from hyperrec.recipes.snapshot import EVERYWHERE, NewItems, Snapshot, padded
 from hyperrec.run import contents as saved
 from hyperrec.run import record, store
+from hyperrec.run.catalogue import standing
 from hyperrec.run.fit import as_dataset
 from hyperrec.run.growth import grown_tasks
+from hyperrec.run.new_events import joined_events
 from hyperrec.run.run import Run, load_run
-from hyperrec.run.serving import restore
-from hyperrec.run.warm import row_keys
+from hyperrec.run.serving import recipe_of, restore
 
 
 def update(
@@ -36,6 +38,7 @@ def update(
     data: Dataset | str | PathLike[str],
     *,
     plugins: Addition | Iterable[Addition] = (),
+    retire: bool | None = None,
     out: str | PathLike[str] | None = None,
     overwrite: bool = False,
     verbose: bool = True,
@@ -43,15 +46,17 @@ def update(
     """A run that also has what is new in `data`. Its old items' vectors are the same, bit for bit.
 
     Args:
-        data: the old data and the new. A path is read with the run's own options.
+        data: the new rows, with or without the old. A path is read with the run's own options.
         plugins: the run's custom tasks, or the files that hold them.
+        retire: whether the items that the catalogue no longer lists have left it, and are never
+            recommended. By default they have, unless the file holds only additions.
     """
     run, reporter = run if isinstance(run, Run) else load_run(run), Reporter(verbose)
     with ExitStack() as stack:
         folder = stack.enter_context(store.claim(Path(out), overwrite)) if out else None
         if isinstance(data, str | PathLike):
             data = load(data, **run.manifest["data_options"])
-        updated = Run(_Update(run, as_dataset(data), plugins, reporter).contents())
+        updated = Run(_Update(run, as_dataset(data), plugins, retire, reporter).contents())
         reporter.say(*updated.manifest["updates"][-1]["notes"])
         if folder:
             store.write(updated.contents, folder)
@@ -62,29 +67,31 @@ class _Update:
     """New nodes are numbered after the old, so that all which the run holds keeps its place."""
 
     def __init__(
-        self, run: Run, data: Dataset, plugins: Addition | Iterable[Addition], reporter: Reporter
+        self,
+        run: Run,
+        data: Dataset,
+        plugins: Addition | Iterable[Addition],
+        retire: bool | None,
+        reporter: Reporter,
     ) -> None:
         self.run, self.counts = run, run.manifest["nodes"]
         self.nodes = {node: run.vocabulary(node) for node in self.counts}
-        if (self.nodes["item"].nums(data.vocabularies["item"].ids) < 0).all():
-            raise HyperrecError(
-                "the data has none of the run's items; give the old data with the new"
-            )
-        for node in ("user", "item"):
-            self.nodes[node] = self.nodes[node].extended(data.vocabularies[node].ids)
+        given = {node: data.vocabularies[node].ids for node in ("user", "item")}
+        if all((self.nodes[node].nums(ids) < 0).all() for node, ids in given.items()):
+            raise HyperrecError("the data has none of the run's items, and none of its users")
+        for node, ids in given.items():
+            self.nodes[node] = self.nodes[node].extended(ids)
         self.scenarios = list(dict.fromkeys([*run.manifest["scenarios"], *data.scenarios]))
-        self.events, self.is_new = _joined(
-            run.contents.tables["events"],
-            data.interactions,
-            self.nodes["user"],
-            not run.manifest["mask_seen"],
-        )
-        self.user, self.item = (
-            self.nodes[node].nums(self.events[node]) for node in ("user", "item")
-        )
+        self.standing = standing(data, self.nodes["item"], run, retire)
+        data = data.read_by(_rule_of(run, data))
+        self.events, self.is_new = joined_events(run, data, self.nodes)
+        self.user, self.item = (self.nodes[node].nums(self.events[node]) for node in given)
+        kinds = self.events["event"].dropna().unique() if "event" in self.events else []
+        self.kinds = list(dict.fromkeys([*run.manifest.get("event_kinds", []), *kinds]))
+        self.columns = event_columns(self.events, self.events["feedback"].to_numpy(), self.kinds)
         self.known = self._histories(np.ones(len(self.events), dtype=bool))
 
-        train = Train(make_split(data, "none", repeats=False))
+        train = Train(Split.whole(data))
         self.tasks, self.unknown = grown_tasks(run, self.nodes, train, gather(plugins)[0])
         rows = data.vocabularies["item"].nums(self.nodes["item"].ids[self.counts["item"] :])
         graphs = TypedHypergraph(self.tasks, torch.device("cpu"))
@@ -93,10 +100,8 @@ class _Update:
     def contents(self) -> saved.Contents:
         old, before = self.run.contents, self.run.contents.outputs()
         if isinstance(before, Counts):
-            similarity, count = before.similarity.copy(), len(self.nodes["item"])
-            similarity.resize((count, count))
-            prior = np.pad(before.prior, (0, count - len(before.prior)))
-            arrays, notes = saved.output_arrays(Counts(prior, similarity, before.decay)), []
+            counts = recipe_of(old).recounted(before, self.known, old.manifest.get("chosen", {}))
+            arrays, notes = saved.output_arrays(counts), []
         else:
             outputs, snapshots = self._vectors(before)
             arrays = saved.output_arrays(outputs) | saved.snapshot_arrays(snapshots)
@@ -111,19 +116,24 @@ class _Update:
                 "histories": saved.history_arrays({"known": self.known}),
                 "hypergraphs": saved.graph_arrays(self.tasks),
             },
-            old.tables | saved.name_tables(self.nodes, self.tasks) | {"events": self.events},
+            old.tables
+            | saved.name_tables(self.nodes, self.tasks, self.standing)
+            | {"events": self.events},
         )
 
     def _manifest(self, notes: list[str]) -> dict[str, Any]:
         manifest = self.run.manifest
         added = {f"{node}s": len(self.nodes[node]) - self.counts[node] for node in ("item", "user")}
         added["events"] = int(self.is_new.sum())
+        retired = list(self.nodes["item"].ids[self.standing["retired"]])
         unknown = [
             f"{task}: left out {len(names):,} values that training never saw: {listing(names)}"
             for task, names in self.unknown.items()
         ]
         notes = [
             "added " + ", ".join(f"{n:,} {kind}" for kind, n in added.items()),
+            *[f"{len(retired):,} items have left the catalogue: {listing(retired)}"]
+            * bool(retired),
             *unknown,
             *notes,
         ]
@@ -132,12 +142,14 @@ class _Update:
             "notes": notes,
         }
         ids = [self.events[["user", "item"]], *(its.ids for its in self.nodes.values())]
+        ids.append(pd.Index(retired, dtype="str"))
         facts["digest"] = str([int(pd.util.hash_pandas_object(its).sum()) for its in ids])
         return manifest | {
             "hyperrec": __version__,
             "format": saved.FORMAT,
             "nodes": {node: len(ids) for node, ids in self.nodes.items()},
             "scenarios": self.scenarios,
+            "event_kinds": self.kinds,
             "figures_from": manifest.get("figures_from", "before the update"),
             "updates": [*manifest.get("updates", []), facts],
         }
@@ -208,29 +220,17 @@ class _Update:
             self.events["weight"].fillna(1) if "weight" in self.events else np.ones(len(events))
         )
         shape = len(self.nodes["user"]), len(self.nodes["item"])
-        return Histories.of_events(
-            self.user[events], self.item[events], np.asarray(weight, np.float32)[events], shape
+        columns = {name: values[events] for name, values in self.columns.items()}
+        weight = np.asarray(weight, np.float32)[events]
+        return Histories.of_events(self.user[events], self.item[events], weight, shape, columns)
+
+
+def _rule_of(run: Run, data: Dataset) -> FeedbackRule:
+    """A day's rows are too few to tell a log's target or its scale, so the run's rule holds."""
+    rule = FeedbackRule(**run.manifest.get("feedback", {"all_rows": True}))
+    if rule.targets is None and not rule.all_rows and "event" in data.interactions:
+        raise HyperrecError(
+            "the data has kinds of events, and the run's had none; train it again, with "
+            "--warm-start, or leave that column out with --ignore"
         )
-
-
-def _joined(
-    old: pd.DataFrame, given: pd.DataFrame, users: Vocabulary, repeats: bool
-) -> tuple[pd.DataFrame, np.ndarray]:
-    """The run's events with those that it lacks, by user and then by time; and a mask of those."""
-    given = given.filter(saved.EVENT_COLUMNS)
-    for name in ("timestamp", "position", "scenario"):
-        kinds = [name in rows and [rows[name].dtype.kind == "M"] for rows in (old, given)]
-        if kinds[0] != kinds[1]:
-            raise HyperrecError(f"the run's events and the data differ in their {name} column")
-    keys = []
-    for rows in (old, given):
-        # Without repeats the pair says enough, and a renumbered position makes no new event.
-        key = row_keys(rows) if repeats else rows[["user", "item"]]
-        keys.append(pd.MultiIndex.from_frame(key.assign(count=key.groupby([*key]).cumcount())))
-    events = pd.concat(
-        [old.astype({"part": "str"}), given[~keys[1].isin(keys[0])].assign(part="new")],
-        ignore_index=True,
-    )
-    times = [as_numbers(events[name]) for name in ("position", "timestamp") if name in events]
-    order = np.lexsort([*times, users.nums(events["user"])])
-    return events.take(order).reset_index(drop=True), order >= len(old)
+    return rule

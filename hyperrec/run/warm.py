@@ -1,7 +1,7 @@
 """Starting from another run: vectors follow their names, and its training rows are not scored."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,13 @@ import torch
 from torch import Tensor
 
 from hyperrec.data import Dataset, Part, Split, Vocabulary
-from hyperrec.data.groups import distinct
+from hyperrec.data.groups import distinct, first_rows
 from hyperrec.data.times import as_numbers
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.mappings import flatten
 from hyperrec.recipes import Model, Recipe
 from hyperrec.run.run import Run
+from hyperrec.run.same_events import found_in, pair_codes
 from hyperrec.tasks import Bins, CompiledTask, Task
 
 _FEWEST_QUERIES = 200
@@ -39,7 +40,7 @@ def worth_validating(split: Split, trained: np.ndarray) -> tuple[Split, list[str
     if users >= min(_FEWEST_QUERIES, len(distinct(split.data.user_num[valid])) / 2):
         return split, []
     note = f"too few to validate on: {users:,} users have validation rows new to the warm start"
-    return replace(split, part=np.where(valid, Part.TRAIN, split.part).astype(np.int8)), [note]
+    return split.training_on(Part.VALID), [note]
 
 
 @torch.no_grad()
@@ -56,7 +57,7 @@ def fill(model: Model, data: Dataset, compiled: list[CompiledTask], source: Run)
                 f"set model.dim={width}, or {2 * width} with model.text=precise"
             )
         rows = source.vocabulary(node).nums(data.vocabularies[node].ids)
-        found = _copy_rows(weights[name], rows, table.weight)
+        found = copy_rows(weights[name], rows, table.weight)
         if not found:
             anew.append(f"{node}s")
         notes.append(f"warm start: {found:,} {node}s matched, {len(rows) - found:,} new")
@@ -70,7 +71,7 @@ def fill(model: Model, data: Dataset, compiled: list[CompiledTask], source: Run)
         name = layout.get("hyperedge_tables", {}).get(task)
         if name and weights[name].shape[1] == vectors.shape[1]:
             rows = Vocabulary(source.contents.hyperedges(task)).nums(names[task].hyperedges.ids)
-            found = _copy_rows(weights[name], rows, vectors)
+            found = copy_rows(weights[name], rows, vectors)
             notes.append(f"warm start: {found:,} of the {len(rows):,} hyperedges of {task} matched")
 
     for part, parameters in model.parts().items():
@@ -97,34 +98,44 @@ def bins(tasks: Sequence[Task], source: Run | None) -> dict[str, Any]:
     return {task.name: records[task.name]["fitted"] for task in alike}
 
 
-def _copy_rows(old: np.ndarray, rows: np.ndarray, new: Tensor) -> int:
+def copy_rows(old: np.ndarray, rows: np.ndarray, new: Tensor) -> int:
+    """Give each new row the old one that `rows` names, unless that is -1. Returns how many."""
     found = (rows >= 0) & (rows < len(old))  # an update adds nodes that have no weights
     new[torch.from_numpy(found)] = torch.tensor(old[rows[found]], device=new.device)
     return int(found.sum())
 
 
 def trained_rows(split: Split, source: Run | None) -> pd.DataFrame:
-    """The rows that a run on this split learns from, itself or through its warm start."""
-    rows = row_keys(split.data.interactions)[split.rows(Part.TRAIN)]
-    return (
-        rows
-        if source is None
-        else pd.concat([source.contents.tables["trained"], rows]).drop_duplicates()
-    )
+    """The rows that a run on this split learns from, itself or through its warm start.
+
+    Those of a user who has left the data are forgotten.
+    """
+    data = split.data
+    rows = _row_keys(data.interactions)[split.rows(Part.TRAIN)]
+    if source is None:
+        return rows
+    earlier = source.contents.tables["trained"]
+    earlier = earlier[data.vocabularies["user"].nums(earlier["user"]) >= 0]
+    return pd.concat([earlier, rows]).drop_duplicates()
 
 
 def already_trained(split: Split, source: Run | None) -> np.ndarray:
     """Marks the rows that the warm start has trained on."""
     if source is None:
         return np.zeros(len(split.part), dtype=bool)
-    rows, trained = row_keys(split.data.interactions), source.contents.tables["trained"]
+    data, trained = split.data, source.contents.tables["trained"]
+    rows = _row_keys(data.interactions)
+    key, order = pair_codes((trained, rows), data.vocabularies), rows.columns[2]
     # Where users return to items, another event on a known pair is new, if it can be told apart.
-    comparable = [c for c in rows.columns[2:] if c in trained and trained[c].notna().all()]
-    key = ["user", "item", *(comparable if split.repeats else [])]
-    return pd.MultiIndex.from_frame(rows[key]).isin(pd.MultiIndex.from_frame(trained[key]))
+    if not (split.offers_own_items and order in trained and trained[order].notna().all()):
+        return np.isin(key[len(trained) :], key[: len(trained)])
+    times = np.concatenate([trained[order], rows[order]]).astype(float)
+    found = found_in(key, len(trained), times, data.dated)
+    # The table has each key once, however many rows shared it.
+    return found[first_rows(data.pair, rows[order])]
 
 
-def row_keys(events: pd.DataFrame) -> pd.DataFrame:
+def _row_keys(events: pd.DataFrame) -> pd.DataFrame:
     """Each row's pair, and what tells it from the pair's other rows."""
     pairs = events[["user", "item"]]
     for name in ("timestamp", "position"):

@@ -1,7 +1,9 @@
 """What the training loop needs to know about one stage."""
 
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -40,6 +42,16 @@ class Stage:
 
     def merit(self, score: float) -> float:
         return -score if self.lower_is_better else score
+
+    def shortened(self, share: float) -> "Stage":
+        """With that share of its steps: fewer epochs, each of which may stop early."""
+        epochs = math.ceil(share * self.epochs)
+
+        def batches(rng: np.random.Generator) -> list[Any]:
+            whole = self.batches(rng)
+            return list(islice(whole, math.ceil(len(whole) * share * self.epochs / epochs)))
+
+        return replace(self, epochs=epochs, batches=batches)
 
 
 def warm_up_and_decay(done: float, warm_up: float = 0.05) -> float:

@@ -120,6 +120,7 @@ def test_a_bad_split_is_refused(board, method):
     st.sampled_from(["last", "random"]),
 )
 def test_no_pair_or_basket_straddles_two_parts(rows, method):
+    rows = [(9, 0, 0), (9, 1, 1), *rows]  # one user has an order
     frame = pd.DataFrame(rows, columns=["user", "item", "basket"]).assign(position=range(len(rows)))
     split = make_split(hr.Dataset(frame, repeats=False), method)
     found = split.data.interactions.assign(part=split.part)

@@ -9,6 +9,7 @@ import torch
 from helpers import (
     AWKWARD_IDS,
     EMBEDDING_RECIPES,
+    IMPERSONAL_RECIPES,
     RECIPES,
     TEXT_RECIPES,
     checkerboard,
@@ -34,7 +35,8 @@ def fit_with_parts(shop, recipe, changed=()):
     other = shop.items["item"][0], "zanzibar", 1.0
     rows.loc[np.isin(part, changed), ["item", "review", "rating"]] = other
     settings = {"train.l2": 0.01, "train.folds": 2} if recipe in ("uprth", "lightgcn") else {}
-    return whole_fit(hr.Dataset(rows, shop.items, shop.users, shop.tables), recipe, settings)
+    data = hr.Dataset(rows, shop.items, shop.users, shop.tables)
+    return whole_fit(data, recipe, settings, refit=False)
 
 
 @pytest.fixture(scope="session")
@@ -43,7 +45,7 @@ def shop_run(shop):
     return cache(lambda recipe: fit_with_parts(shop, recipe))
 
 
-@pytest.mark.parametrize("recipe", RECIPES[:-1])
+@pytest.mark.parametrize("recipe", [r for r in RECIPES if r not in IMPERSONAL_RECIPES])
 def test_it_learns_a_checkerboard(recipe):
     # Three unseen items are of the user's own group, and one of them is held out.
     assert learned_board(recipe).evaluate(3)["test"]["recall@3"] > 0.9  # chance is 0.09
@@ -115,7 +117,7 @@ def test_held_out_rows_do_not_reach_training(shop, shop_run, recipe, changed):
 
 @pytest.mark.parametrize("node", ["item", "user"])
 def test_cold_nodes_are_in_no_hyperedge_that_interactions_define(shop, node):
-    run = quick_fit(shop, split=f"cold-{node}s:0.1")
+    run = quick_fit(shop, split=f"cold-{node}s:0.1", refit=False)
     cold = run.vocabulary(node).nums(run.contents.tables["events"].query("part == 'test'")[node])
     tasks = [task for task in run.manifest["tasks"] if task["node"] == node]
     for task in tasks:

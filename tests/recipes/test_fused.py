@@ -25,7 +25,7 @@ ROWS = checkerboard()[0]
     ],
 )
 def test_the_run_says_what_it_chose(rows, options, sequence, reason):
-    run = quick_fit(hr.Dataset(rows), "fused", **options)
+    run = quick_fit(hr.Dataset(rows), "fused", refit=False, **options)
     chosen, notes = run.manifest["chosen"], " ".join(run.manifest["notes"])
     assert chosen["sequence"] == sequence
     assert reason in notes

@@ -155,7 +155,7 @@ def test_with_folds_no_step_sees_its_targets(board, recipe, folds, monkeypatch):
         return terms
 
     monkeypatch.setattr(TableModel, "bpr_loss", watched_loss)
-    quick_fit(board, recipe, {"train.folds": folds})
+    quick_fit(board, recipe, {"train.folds": folds}, refit=False)
     assert set(steps) == {folds == 1}
 
 

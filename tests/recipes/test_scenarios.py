@@ -73,7 +73,8 @@ def test_the_test_is_answered_as_recommend_would_have_before_it():
     part = np.select([ROWS["position"] == 9, ROWS["position"] == 8], ["test", "valid"], "train")
     rows, test = ROWS.assign(split=part), ROWS[part == "test"]
     tested, earlier = (
-        quick_fit(hr.Dataset(r), "fused", settings) for r in (rows, rows[part != "test"])
+        quick_fit(hr.Dataset(r), "fused", settings, refit=False)
+        for r in (rows, rows[part != "test"])
     )
     for scenario, asked in test.groupby("scenario"):
         hits = earlier.recommend(asked["user"], 2, scenario).merge(asked, on=["user", "item"])

@@ -189,7 +189,7 @@ def test_aligning_undoes_a_rotation_and_keeps_the_scores(run, old, tmp_path):
 
 def test_vectors_that_say_nothing_are_counted(cli, tmp_path):
     items = pd.DataFrame({"item": [*checkerboard()[1]["item"], "x", "y", "z"]})
-    run = quick_fit(hr.Dataset(checkerboard()[0], items), "lightgcn")
+    run = quick_fit(hr.Dataset(checkerboard()[0], items, keys={"item": "item"}), "lightgcn")
     run.contents.arrays["outputs"]["nodes/item"][0] = 0
     run.save("run")
     assert "item: 3 of 43 vectors are indistinguishable" in cli("export", "run", "--out", "out")[2]

@@ -27,7 +27,7 @@ def trainings():
     chains = {"dim": 16, "states": 4, "length": 12, "batch_size": 8, "steps": 10, "epochs": 6}
     return {
         "pretraining and rivals": ("uprth", short | {"train.l2": "0.01,1"}, {}),
-        "a refit": ("fused", short | {"model.text": "none"}, {"refit": True}),
+        "a refit": ("fused", short | {"model.text": "none"}, {}),
         "universal, thawed and targeted": ("precise", bert, {}),
         "a projector": ("said", gpt2, {}),
         "reviews and ratings": ("ubert", bert, {}),

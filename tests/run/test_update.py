@@ -8,7 +8,6 @@ from helpers import (
     RECIPES,
     TRAINED_RECIPES,
     checkerboard,
-    interrupted,
     quick_fit,
     two_domains,
 )
@@ -182,7 +181,7 @@ def test_the_daily_job_from_two_files(cli, tmp_path):
     files = "orders.csv", "--items", "catalogue.csv"
     reading = "--user", "buyer", "--time", "at", "--ignore", "margin", "--ignore", "Weight"
     quick = "--set", "model.text=none", "--set", "train.epochs=3"
-    assert cli("train", *files, *reading, *quick, "--out", "a", "--refit")[0] == 0
+    assert cli("train", *files, *reading, *quick, "--out", "a")[0] == 0
     assert "item.margin" not in hr.load_run("a").hypergraphs()
     write(shop(new=NEW))
     assert "added 20 items, 0 users, 0 events" in cli("update", "a", *files, "--out", "b")[2]
@@ -196,33 +195,8 @@ def test_the_daily_job_from_two_files(cli, tmp_path):
     assert "already holds a run" in cli("update", "a", *files, "--out", "a")[2]
 
 
-@pytest.mark.parametrize("recipe", ["fused", "precise", "uprth", "itemknn"])
-def test_a_refit_trains_on_all_rows_and_keeps_the_figures(board, recipe, tmp_path):
-    first, again = quick_fit(board, recipe), quick_fit(board, recipe, refit=True)
-    assert again.evaluate() == first.evaluate()
-    assert (
-        len(again.contents.tables["trained"])
-        == len(again.hypergraphs()["user.interactions"])
-        == 480
-    )
-    assert again.manifest["chosen"].get("weights") == first.manifest["chosen"].get("weights")
-    if recipe == "uprth":
-        best = max(
-            (r for r in first.manifest["log"] if r["validation"]), key=lambda r: r["validation"]
-        )
-        assert f"l2={again.manifest['settings']['train']['l2'][0]:g})" in best["stage"]
-        assert again.manifest["log"][-1]["epoch"] == best["epoch"]
-    if recipe == "fused":
-        with interrupted(2):
-            quick_fit(board, recipe, refit=True, out=tmp_path)
-        for _ in range(2):
-            resumed = quick_fit(board, recipe, refit=True, out=tmp_path, resume=True)
-            assert resumed.embeddings().equals(again.embeddings())
-        assert not list(tmp_path.glob(".*"))
-
-
 def test_a_nightly_warm_start_after_a_refit_has_a_fixed_budget():
-    source = quick_fit(hr.Dataset(ROWS, repeats=True), "fused", {"train.epochs": None}, refit=True)
+    source = quick_fit(hr.Dataset(ROWS, repeats=True), "fused", {"train.epochs": None})
     later = pd.DataFrame({"user": "u1", "item": ["i1", "i5"], "position": [8, 9]})
     run = quick_fit(
         hr.Dataset(pd.concat([ROWS, later])), "fused", {"train.epochs": None}, warm_start=source
@@ -244,15 +218,9 @@ def test_only_events_that_are_new_are_added():
     assert added(quick_fit(hr.Dataset(ROWS, repeats=True), "popular"), again) == 1
 
 
-def test_a_refit_that_reads_histories_for_the_first_time_uses_its_network():
-    run = quick_fit(hr.Dataset(*checkerboard(100, 40, 3)), "fused", refit=True)
-    assert run.manifest["chosen"]["weights"]["network"] > 10
-    assert "figures are of another model" in str(run.manifest["notes"])
-
-
 def test_a_warm_start_keeps_bins_and_choices_and_trains_new_parts_in_full():
     prices = pd.DataFrame({"item": [f"i{n}" for n in range(44)], "price": np.arange(44.0)})
-    source = quick_fit(hr.Dataset(ROWS, prices[:40]), "uprth", refit=True)
+    source = quick_fit(hr.Dataset(ROWS, prices[:40]), "uprth")
     run = quick_fit(hr.Dataset(ROWS, prices), "uprth", warm_start=source)
     assert run.contents.hyperedges("item.price").equals(source.contents.hyperedges("item.price"))
     assert run.manifest["settings"]["train"] == source.manifest["settings"]["train"]

@@ -28,7 +28,7 @@ def test_tables_follow_their_ids_and_are_there_when_training_starts(board):
 def test_rows_that_a_warm_start_trained_on_are_never_scored(board):
     frame = checkerboard()[0]
     first = quick_fit(hr.Dataset(frame[frame["user"] != "u0"]), split="none")
-    second = quick_fit(board, "lightgcn", warm_start=first)
+    second = quick_fit(board, "lightgcn", warm_start=first, refit=False)
     third = quick_fit(board, "lightgcn", warm_start=second)
     for run in (second, third):
         # One user is too few to validate on.
@@ -53,14 +53,14 @@ def test_with_repeats_only_the_trained_events_go_unscored(columns):
     data = hr.Dataset(
         pd.concat([frame] * 4).assign(position=range(480))[["user", "item", *columns]]
     )
-    run = quick_fit(data, "lightgcn", warm_start=quick_fit(data))
+    run = quick_fit(data, "lightgcn", warm_start=quick_fit(data, refit=False))
     assert run.evaluate()["test"]["queries"] == 60
     assert quick_fit(data, "lightgcn", warm_start=quick_fit(data, split="none")).evaluate() == {}
 
 
 def test_a_warm_start_never_ends_worse_than_it_began(board):
-    source = quick_fit(board, "lightgcn")
-    run = quick_fit(board, "lightgcn", {"train.l2": 1e6, "train.lr": 1e4}, warm_start=source)
+    source, ruinous = quick_fit(board, "lightgcn", refit=False), {"train.l2": 1e6, "train.lr": 1e4}
+    run = quick_fit(board, "lightgcn", ruinous, warm_start=source, refit=False)
     assert run.embeddings().equals(source.embeddings())
 
 

@@ -19,7 +19,7 @@ from hyperrec.recipes.fused.encoders import (
     text_columns,
 )
 from hyperrec.recipes.fused.model import FusedModel
-from hyperrec.recipes.fused.plan import make_plan
+from hyperrec.recipes.fused.plan import Plan, make_plan
 from hyperrec.recipes.fused.settings import FusedSettings, SoftmaxSettings, TargetedSettings
 from hyperrec.recipes.fused.snapshot import FusedSnapshot
 from hyperrec.recipes.fused.targeted import PreciseModel, chosen_scenarios
@@ -94,8 +94,8 @@ class Fused(Recipe):
             return replace(found, backbone=fitting_backbone(shape, device, reporter))
         return found
 
-    def folds(self, split: Split, seed: int) -> Folds:
-        plan = make_plan(split, self.model, self.train)
+    def folds(self, split: Split, seed: int, chosen: Mapping[str, Any] | None = None) -> Folds:
+        plan = Plan.of(chosen) if chosen else make_plan(split, self.model, self.train)
         return Folds(split, self.train.folds, ordered=plan.reads_order, seed=seed)
 
     def build(self, problem: Problem) -> Model:
@@ -105,6 +105,11 @@ class Fused(Recipe):
         features = ReviewFeatures(ubert, self.model.shuffle == "text")
         stages = ubert.stages(self.train.epochs)
         return ReviewModel(self._ranker(replace(problem, features=features)), ubert, stages)
+
+    def can_continue(self, split: Split, chosen: Mapping[str, Any]) -> bool:
+        plan = make_plan(split, self.model, self.train)
+        # A model that reads histories loses nothing if many users with one event join it.
+        return plan.reads_as(chosen) or (chosen["has_histories"] and not plan.has_histories)
 
     def restore(self, arrays: Mapping[str, np.ndarray], chosen: Mapping[str, Any]) -> Snapshot:
         return FusedSnapshot.of(Snapshot.tensors_of(arrays), self.model, chosen)
@@ -129,7 +134,9 @@ class Fused(Recipe):
             shape = shape.model_copy(update=sizes)
         earlier, plan = problem.earlier, make_plan(problem.split, shape, self.train)
         read = plan.sequence, text_columns(problem.split.data)
-        if (earlier.get("sequence"), earlier.get("text_columns")) == read:  # no encoder is new
+        if problem.refit:
+            plan = Plan.of(earlier)
+        elif (earlier.get("sequence"), earlier.get("text_columns")) == read:  # no encoder is new
             plan = make_plan(problem.split, shape, self.train, problem.novelty)
         model = FusedModel(problem, plan, shape, self.train)
         return PreciseModel(model, self.targeted) if shape.sequence == "precise" else model

@@ -61,7 +61,11 @@ class UserSide(NamedTuple):
 
 
 class Blend:
-    """`earlier` has weights that another run's validation chose, to start from."""
+    """`earlier` has weights that another run's validation chose, to start from.
+
+    That validation judged only the items that had events. In the share of the rows that it could
+    not judge, the `unforeseen`, its weights give way to the usual ones.
+    """
 
     def __init__(
         self,
@@ -70,6 +74,7 @@ class Blend:
         plan: Plan,
         user_tasks: bool,
         earlier: Mapping[str, float],
+        unforeseen: float,
     ) -> None:
         self.candidates, self.counted, self.plan = candidates, counted, plan
         self.side, self.names = UserSide(candidates, counted.codes, plan), [*_VIEWS, *counted.terms]
@@ -80,7 +85,8 @@ class Blend:
             start["history"] = 0 if plan.single_items else 5
         elif not plan.reads_order:
             start["history"] = 1
-        self.weights = self._named({"scenario": 1} | dict(earlier or start))
+        chosen, usual = (self._named({"scenario": 1, **x}) for x in (earlier or start, start))
+        self.weights = chosen.lerp(usual, unforeseen)
 
     def tune(self, valid: Reading, mask_seen: bool) -> None:
         views, codes = self.side.parts(valid)

@@ -8,15 +8,14 @@ import torch
 from torch import Tensor
 
 from hyperrec.data import Histories
-from hyperrec.data.groups import distinct
 from hyperrec.nn.pieces import in_pieces
 from hyperrec.nn.precision import on_device
 from hyperrec.recipes.base import Problem
+from hyperrec.recipes.counting import popularity
 from hyperrec.recipes.fused.blend import Blend, Reading
 from hyperrec.recipes.fused.counted import CountedPart
 from hyperrec.recipes.fused.plan import Plan
 from hyperrec.recipes.fused.scenarios import scenario_shares
-from hyperrec.recipes.fused.steps import training_rows
 from hyperrec.recipes.placing import place, popular_user
 
 _QUERIES_TO_WEIGH = 12_000
@@ -51,14 +50,17 @@ class FinalVectors:
             numbers, shares = scenario_shares(split, most=plan.spectral // 4)
             shares_there = on_device(shares, problem.device)
             counted = CountedPart(graphs, problem.pretrained.text, plan, numbers, shares_there)
-            self.blend = Blend(self.items, counted, plan, bool(described.any()), earlier)
-            if len(valid := problem.valid.sample(_QUERIES_TO_WEIGH)):
+            unforeseen = problem.refit.unforeseen if problem.refit else 0
+            self.blend = Blend(
+                self.items, counted, plan, bool(described.any()), earlier, unforeseen
+            )
+            readable = np.flatnonzero(np.diff(problem.valid.liked.indptr))
+            if len(valid := problem.valid.take(readable).sample(_QUERIES_TO_WEIGH)):
                 self.blend.tune(read(valid), mask_seen=not split.repeats)
             self.items = self.blend.items(self.blend.weights)
             counted.terms.clear()  # they are the largest thing in memory
-        firsts = distinct(split.data.pair[training_rows(split)])
-        audiences = np.bincount(split.data.item_num[firsts], minlength=len(known))
-        self.popular = popular_user(self.items, torch.as_tensor(audiences, device=problem.device))
+        audiences = torch.as_tensor(popularity(split), device=problem.device)
+        self.popular = popular_user(self.items, audiences)
 
     def users(self, histories: Histories) -> list[Tensor]:
         """Their vectors, and a mask of those that are the fallback."""

@@ -1,5 +1,6 @@
 """Training the fused network, and reading histories with it."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from functools import partial
@@ -9,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch.optim import AdamW, Optimizer
+from torch.optim import SGD, AdamW, Optimizer
 
 from hyperrec.data import Folds, Histories
 from hyperrec.data.groups import distinct
@@ -36,7 +37,6 @@ from hyperrec.recipes.fused.steps import (
     NextItemSteps,
     Step,
     Steps,
-    training_rows,
 )
 from hyperrec.recipes.placing import place
 from hyperrec.recipes.snapshot import EVERYWHERE, Snapshot
@@ -51,6 +51,8 @@ _TEXT_ENCODERS = {"sentence": "sentence embeddings", "precise": "attention exper
 _TEXT_MODEL_LR = 3e-5
 LATER_RATE = 0.15
 """The share of the learning rate for a stage that starts from trained weights."""
+_REFIT_RATE, _REFIT_DESCENT = 0.5, 0.3
+"""A refit has few steps in which to learn items that have had no event so far."""
 
 
 class Frozen(NamedTuple):
@@ -82,7 +84,7 @@ class FusedModel(Model):
         self.steps = self._steps(
             problem.folds, bool(self.described.any()) or not plan.has_histories
         )
-        rows = training_rows(problem.split)
+        rows = problem.split.training_rows
         sizes = len(data.users), len(data.items)
         self.seen = indicator(data.user_num[rows], data.item_num[rows], sizes)
         self.trained_items = distinct(data.item_num[rows])
@@ -116,6 +118,23 @@ class FusedModel(Model):
         if thaw == "after":
             stages.append(self.stage("thaw", -(-self.plan.epochs // 8), LATER_RATE, thawed=True))
         return stages
+
+    def refit_stages(self, ran: Counter[str]) -> list[Stage]:
+        return [self.refit_stage("refit", ran["train"] + ran["universal"], _REFIT_RATE)]
+
+    def refit_stage(self, name: str, epochs: int, rate: float) -> Stage:
+        @torch.no_grad()
+        def prepare() -> None:
+            """Without events an item went without its ID vector, which is still random."""
+            assert self.problem.refit
+            self.network.ids.weight[self.tensor(self.problem.refit.new_items)] = 0
+
+        def optimizers() -> list[Optimizer]:
+            """Adam moves every row alike. Plain descent lets a sudden best-seller catch up."""
+            return [*stage.optimizers(), SGD([self.network.ids.weight], _REFIT_DESCENT)]
+
+        stage = self.stage(name, epochs, rate)
+        return replace(stage, prepare=prepare, optimizers=optimizers)
 
     def stage(self, name: str, epochs: int, rate: float = 1, thawed: bool = False) -> Stage:
         """`rate` is a factor on the network's rates, and `thawed` trains the text model too."""
@@ -302,12 +321,9 @@ class FusedModel(Model):
 
     def _earlier_weights(self) -> Mapping[str, float]:
         """Without validation, those of an earlier run that read histories in the same way."""
-        earlier, plan = self.problem.earlier, asdict(self.plan)
-        alike = all(
-            earlier.get(name) == plan[name]
-            for name in ("has_histories", "single_items", "sequence")
-        )
-        return earlier.get("weights", {}) if alike and not len(self.problem.valid) else {}
+        earlier = self.problem.earlier
+        alike = self.plan.reads_as(earlier) and not len(self.problem.valid)
+        return earlier.get("weights", {}) if alike else {}
 
     def snapshots(self) -> dict[str, Snapshot]:
         tensors = self._final | tensors_to_keep(self.network, self.blend, self.problem)

@@ -1,15 +1,16 @@
 """The few rules by which the default follows the data. They read the training rows alone."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
 import numpy as np
 
 from hyperrec.data import Split
-from hyperrec.data.groups import distinct
+from hyperrec.data.groups import distinct, is_first
 from hyperrec.errors import HyperrecError
 from hyperrec.recipes.fused.settings import FusedSettings, Sequence, SoftmaxSettings
-from hyperrec.recipes.fused.steps import training_rows
 
 _WITH_HISTORY = 0.1
 """With a smaller share of events that follow another, training cannot teach reading a history."""
@@ -39,6 +40,16 @@ class Plan:
     negatives: int
     temperature: float
 
+    @classmethod
+    def of(cls, chosen: Mapping[str, Any]) -> Self:
+        """The plan among a run's choices."""
+        return cls(**{its.name: chosen[its.name] for its in fields(cls)})
+
+    def reads_as(self, chosen: Mapping[str, Any]) -> bool:
+        """Whether the run with these choices read histories in the same way."""
+        names = "has_histories", "single_items", "sequence"
+        return all(chosen.get(name) == getattr(self, name) for name in names)
+
     @property
     def reads_order(self) -> bool:
         return self.sequence != "pool"
@@ -65,13 +76,19 @@ def make_plan(
 ) -> Plan:
     """`novelty` is the share of the training rows that a warm start has not trained on."""
     data = split.data
-    rows = training_rows(split)
+    rows = split.training_rows
     events = int(rows.sum())
-    units, users, items, pairs = (
-        len(distinct(x[rows])) for x in (split.unit, data.user_num, data.item_num, data.pair)
-    )
-    has_histories = units - users >= _WITH_HISTORY * units
-    single_items = not has_histories and pairs - users < _WITH_HISTORY * pairs
+    user = data.user_num[rows]
+    users, items = len(distinct(user)), len(distinct(data.item_num[rows]))
+
+    def follow_another(keys: np.ndarray) -> bool:
+        """Whether enough of the distinct keys are not their user's first. No one user decides."""
+        counts = np.sort(np.bincount(user[is_first(keys[rows])]))[-users:]
+        total = np.minimum(counts, counts[-min(users, 1 + users // 100)]).sum()
+        return bool(total - users >= _WITH_HISTORY * total)
+
+    has_histories = follow_another(split.unit)
+    single_items = not has_histories and not follow_another(data.pair)
     sequence, reason = _sequence(shape.sequence, split.ordered, has_histories)
     pooled = sequence == "pool"
 

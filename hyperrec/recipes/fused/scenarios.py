@@ -3,12 +3,11 @@
 import numpy as np
 
 from hyperrec.data import Split
-from hyperrec.recipes.fused.steps import training_rows
 
 
 def largest_scenarios(split: Split, most: int) -> np.ndarray:
     """The numbers of those with the most training rows, in order. None without a scenario."""
-    scenario = split.data.scenario_num[training_rows(split)]
+    scenario = split.data.scenario_num[split.training_rows]
     sizes = np.bincount(scenario[scenario >= 0])
     return np.sort(np.argsort(-sizes, kind="stable")[: min(most, np.count_nonzero(sizes))])
 
@@ -20,7 +19,7 @@ def scenario_shares(split: Split, most: int) -> tuple[np.ndarray, np.ndarray]:
     smoothed as much as best predicts each event from its item's others: hardly at all where
     domains share no item, and to a constant where the scenario says nothing.
     """
-    data, rows = split.data, training_rows(split)
+    data, rows = split.data, split.training_rows
     if len(largest_scenarios(split, 2)) < 2:
         most = 0
     chosen = largest_scenarios(split, most)

@@ -1,7 +1,7 @@
 """The fused network after training, without its data or any user's code."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
@@ -82,7 +82,7 @@ class FusedSnapshot(Snapshot):
     def of(
         cls, tensors: dict[str, Tensor], shape: FusedSettings, chosen: Mapping[str, Any]
     ) -> Self:
-        plan = Plan(**{its.name: chosen[its.name] for its in fields(Plan)})
+        plan = Plan.of(chosen)
         backbone = BackboneSettings(**chosen["backbone"]) if "backbone" in chosen else None
         text = chosen["text_columns"], chosen.get("text_model", "")
         return cls(tensors, plan, shape, backbone, *text)

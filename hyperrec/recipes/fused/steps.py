@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hyperrec.data import Folds, Part, Split
+from hyperrec.data import Folds, Split
 from hyperrec.data.groups import distinct, first_rows, group_numbers, is_first
 from hyperrec.data.ranges import ranges
 from hyperrec.encoders.history import NOTHING, Events
@@ -14,10 +14,6 @@ _STEPS_A_VISIT = 4
 """Steps in a row on one fold. They share one pass of messages over its hypergraphs."""
 _BLANK_SHARE = 0.1
 _FEWEST_WINDOWS = 512
-
-
-def training_rows(split: Split) -> np.ndarray:
-    return split.rows(Part.TRAIN) & split.data.positive & (split.data.weights > 0)
 
 
 class Step(NamedTuple):
@@ -48,7 +44,7 @@ class Steps(ABC):
         self, split: Split, folds: Folds, newcomers: bool, among: np.ndarray | bool = True
     ) -> None:
         data, self.folds, self.newcomers = split.data, folds, newcomers
-        self.rows = np.flatnonzero(training_rows(split) & among)
+        self.rows = np.flatnonzero(split.training_rows & among)
         self.user, self.item = data.user_num[self.rows], data.item_num[self.rows]
         self.weight, self.fold = data.weights[self.rows], folds.of_row[self.rows]
         self.unit = group_numbers(split.unit[self.rows])

@@ -1,5 +1,6 @@
 """PRECISE's two trainings: a universal model, and from it one model for each scenario."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -16,7 +17,7 @@ from hyperrec.recipes.base import Extension
 from hyperrec.recipes.fused.model import LATER_RATE, FusedModel
 from hyperrec.recipes.fused.scenarios import largest_scenarios
 from hyperrec.recipes.fused.settings import Negatives, TargetedSettings
-from hyperrec.recipes.fused.steps import Steps, TargetedSteps, training_rows
+from hyperrec.recipes.fused.steps import Steps, TargetedSteps
 from hyperrec.recipes.snapshot import EVERYWHERE, Snapshot
 from hyperrec.training import Stage
 
@@ -29,7 +30,7 @@ def chosen_scenarios(split: Split, settings: TargetedSettings) -> list[int]:
     if names is None:
         return largest_scenarios(split, _MOST_SCENARIOS).tolist() or [ANY_SCENARIO]
     numbers = scenario_numbers(names, known)
-    for number in np.setdiff1d(numbers, split.data.scenario_num[training_rows(split)]):
+    for number in np.setdiff1d(numbers, split.data.scenario_num[split.training_rows]):
         raise HyperrecError(f"the scenario {known[number]!r} has no training rows")
     return numbers
 
@@ -74,18 +75,36 @@ class PreciseModel(Extension):
         super().__init__(universal)
         self.settings = settings
         numbers = chosen_scenarios(self.problem.split, settings)
+        self.verdicts: dict[str, dict[str, Any]] = {}
+        if self.problem.refit:
+            self.verdicts = dict(self.problem.earlier["scenarios"])
+            names = self.problem.split.data.scenarios
+            serving = [name for name, verdict in self.verdicts.items() if verdict["serves"]]
+            numbers = [names.index(name) if names else ANY_SCENARIO for name in serving]
         models = [ScenarioModel(universal, number) for number in numbers if settings.epochs != 0]
         self.untaught = [model.name for model in models if not model.has_sequences]
         if self.untaught and settings.scenarios is not None:
             raise HyperrecError(f"too few users have two events in {listing(self.untaught)}")
         self.models = [model for model in models if model.has_sequences]
         self.trusts_warm_start = settings.only
-        self.targeted = nn.ModuleList(self.models)
-        self.verdicts: dict[str, dict[str, Any]] = {}
+        self.targeted = nn.ModuleDict({str(model.scenario): model for model in self.models})
 
     def stages(self) -> list[Stage]:
         first = [] if self.settings.only else self.inner.stages()
         return first + [stage for model in self.models for stage in self._stages_of(model)]
+
+    def refit_stages(self, ran: Counter[str]) -> list[Stage]:
+        loss: Negatives = "users" if self.settings.negatives == "users" else "items"
+        stages = [
+            model.refit_stage(
+                f"refit {model.name}", ran[f"{model.name}, against {loss}"], LATER_RATE
+            )
+            for model in self.models
+        ]
+        return self.inner.refit_stages(ran) + [
+            replace(stage, loss=partial(model.loss, against=loss))
+            for stage, model in zip(stages, self.models, strict=True)
+        ]
 
     def _stages_of(self, model: ScenarioModel) -> list[Stage]:
         settings, warm = self.settings, self.settings.start == "universal"
@@ -142,7 +161,7 @@ class PreciseModel(Extension):
         }
 
     def _serves(self, model: ScenarioModel, own: Vectors, universal: Vectors) -> bool:
-        verdict: dict[str, Any] = {"serves": True}
+        verdict = self.verdicts.get(model.name, {}) | {"serves": True}
         if len(valid := model.problem.valid):
             users = universal.users["judged"][self.problem.valid.scenario == model.scenario]
             verdict["universal"] = self.score(replace(universal, users={"valid": users}), valid)

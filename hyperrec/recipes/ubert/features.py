@@ -1,6 +1,8 @@
 """U-BERT's vectors as node features, and the model that trains them before it is trained itself."""
 
+from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -9,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from hyperrec.data import Histories
+from hyperrec.data import Histories, Part
 from hyperrec.encoders.features import LENGTH
 from hyperrec.mappings import within
 from hyperrec.recipes.base import Extension, Model
@@ -64,7 +66,12 @@ class ReviewModel(Extension):
     def stages(self) -> list[Stage]:
         return self._stages + self.inner.stages()
 
-    def rating_errors(self, histories: Histories) -> dict[str, Any]:
+    def refit_stages(self, ran: Counter[str]) -> list[Stage]:
+        ratings = replace(self._stages[-1], name="refit ratings", prepare=None)
+        return [replace(ratings, epochs=ran["ratings"]), *self.inner.refit_stages(ran)]
+
+    def rating_errors(self, part: Part, rows: np.ndarray) -> dict[str, Any]:
+        histories = Histories.held_out(self.problem.split, part, rows)
         return self.ubert.errors(histories, self.ubert.evidence(histories))
 
     def kept(self, histories: Mapping[str, Histories]) -> dict[str, np.ndarray]:

@@ -1,5 +1,6 @@
 """From a split's rows to the two sides of the evidence, by way of regularised biases."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from itertools import product
 
@@ -20,9 +21,17 @@ class Sides:
     Args:
         used: marks the rows that fine-tuning may read or score.
         text: the number of each row's review, or -1.
+        earlier: the shrinkage that another run chose, for when there is no validation.
     """
 
-    def __init__(self, split: Split, used: np.ndarray, text: np.ndarray, valid: Histories) -> None:
+    def __init__(
+        self,
+        split: Split,
+        used: np.ndarray,
+        text: np.ndarray,
+        valid: Histories,
+        earlier: Mapping[str, float] | None = None,
+    ) -> None:
         self.data, self.text = split.data, np.where(used, text, -1)
         ratings = self.data.interactions["rating"].to_numpy(float, na_value=np.nan)
         self.rated, self.train = used & np.isfinite(ratings), split.rows(Part.TRAIN)
@@ -40,7 +49,8 @@ class Sides:
 
         pairs, rows = self.asked(valid)
         choices = list(product(_SHRINKS, repeat=2))
-        self._fit(*(min(choices, key=error) if len(rows) else choices[0]))
+        usual = (earlier["user"], earlier["item"]) if earlier else choices[0]
+        self._fit(*(min(choices, key=error) if len(rows) else usual))
 
     def asked(self, histories: Histories) -> tuple[Pairs, np.ndarray]:
         """The targets that have a rating, and their rows."""

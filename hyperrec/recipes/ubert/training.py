@@ -38,7 +38,11 @@ class UBert(nn.Module):
             problem.split.data,
         )
         used = rows_in(data, settings.finetune_on)
-        self.sides = Sides(problem.split, used, corpus.text, problem.valid)
+        # A low rating is no target of a ranking, but it is one here.
+        judged = problem.split.scorable if problem.judged is None else problem.judged
+        self.valid = Histories.held_out(problem.split, Part.VALID, judged)
+        earlier = problem.earlier.get("bias_shrinkage")
+        self.sides = Sides(problem.split, used, corpus.text, self.valid, earlier)
         domains = self.sides.pairs(self.sides.taught).domain
         shares = np.bincount(domains, minlength=len(data.scenarios)) / len(domains)
         self.rater = Rater(len(data.users), len(data.items), torch.tensor(shares).float(), settings)
@@ -76,7 +80,7 @@ class UBert(nn.Module):
             self._rating_loss,
             partial(_optimizers, later),
             min(settings.epochs, most_epochs or settings.epochs),
-            self._validation_mse if len(self.sides.asked(self.problem.valid)[1]) else None,
+            self._validation_mse if len(self.sides.asked(self.valid)[1]) else None,
             "mse",
             prepare=self._centre,
         )
@@ -111,9 +115,9 @@ class UBert(nn.Module):
         }
 
     def _validation_mse(self) -> float:
-        evidence = self.evidence(self.problem.valid)
+        evidence = self.evidence(self.valid)
         with mixed_precision(self.problem.device):
-            return self.errors(self.problem.valid, evidence)["model"]["mse"]
+            return self.errors(self.valid, evidence)["model"]["mse"]
 
     @cached_property
     def _reviews(self) -> ReviewStates:

@@ -1,0 +1,131 @@
+"""What an event means, and what follows for targets, masks and popularity."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import checkerboard, events, quick_fit
+
+import hyperrec as hr
+from hyperrec.data import Feedback, Histories, Part, make_split
+
+NEGATIVE, NEUTRAL, INTEREST, TARGET = Feedback
+
+SPELLINGS = {
+    "label": (1, 0),
+    "rating": (4, 1),
+    "event": ("purchase", "dislike"),
+    "event_type": ("buy", "Refund"),
+    "action": ("order", "remove_from_cart"),
+    "Quantity": (2, -6),
+    "qty": ("2", "(1)"),
+    "order_status": ("shipped", "Cancelled"),
+    "is_returned": (False, True),
+}
+
+
+def with_junk(column):
+    """160 of 200 users turn `junk` down, as their last event."""
+    good, bad = SPELLINGS[column]
+    rows = checkerboard(200, 40, 5)[0].assign(**{column: good})
+    junk = pd.DataFrame({"user": [f"u{u}" for u in range(160)], "item": "junk", "position": 9})
+    rows = pd.concat([rows, junk.assign(**{column: bad})], ignore_index=True)
+    if column == "rating":
+        rows.loc[::2, "rating"] = rows["rating"].replace(4, 5)
+    return rows
+
+
+@pytest.mark.parametrize("column", SPELLINGS)
+def test_what_users_turn_down_is_no_target_and_not_popular_but_is_masked(column):
+    run = quick_fit(hr.Dataset(with_junk(column)), "popular")
+    junk = run.vocabulary("item").row_of("junk")
+    assert junk not in run.contents.histories("test").target_item
+    assert run.evaluate()["test"]["queries"] == 200
+    assert list(run.recommend("u199", 50)["item"])[-1] == "junk"
+    assert "junk" not in set(run.recommend("u0", 50)["item"])
+
+
+@pytest.mark.parametrize("recipe", ["fused", "lightgcn", "itemknn", "transitions", "ease"])
+def test_no_model_learns_to_offer_it(recipe):
+    others = [f"u{u}" for u in range(160, 200)]
+    run = quick_fit(hr.Dataset(with_junk("label")), recipe, {"train.epochs": 8})
+    assert "junk" not in set(run.recommend(others, 3)["item"])
+
+
+def test_one_option_counts_every_row():
+    run = quick_fit(hr.Dataset(with_junk("rating"), target="all"), "popular")
+    assert list(run.recommend("u199", 1)["item"]) == ["junk"]
+
+
+def test_recboles_label_is_read(tmp_path):
+    (tmp_path / "x.inter").write_text(
+        "user_id:token\titem_id:token\tlabel:float\na\tx\t1\na\ty\t0\n"
+    )
+    assert list(hr.load(tmp_path / "x.inter").feedback) == [TARGET, NEGATIVE]
+
+
+@pytest.mark.parametrize(
+    ("kinds", "options", "expected"),
+    [
+        ("view cart buy", {}, [INTEREST, INTEREST, TARGET]),
+        ("impression click addToCart", {}, [NEUTRAL, INTEREST, TARGET]),
+        ("pv fav remove_from_cart", {}, [INTEREST, TARGET, NEGATIVE]),
+        ("view cart buy", {"target": "cart"}, [INTEREST, TARGET, INTEREST]),
+        ("view cart buy", {"target": "cart,buy"}, [INTEREST, TARGET, TARGET]),
+        ("1 2 3", {}, [INTEREST, INTEREST, TARGET]),
+    ],
+)
+def test_the_target_is_the_deepest_event_or_the_named_one(kinds, options, expected):
+    rows = pd.DataFrame({"user": "a", "item": "x", "event": kinds.split(), "position": range(3)})
+    assert list(hr.Dataset(rows, **options).feedback) == expected
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "options", "cause"),
+    [
+        ("a x foo; a y bar", "user item event", {}, "--target"),
+        ("a x view; a y buy", "user item event", {"target": "order"}, "only buy, view"),
+        ("a x dislike; a y refund", "user item event", {}, "--target all"),
+    ],
+)
+def test_a_log_whose_target_is_unclear_is_refused(rows, columns, options, cause):
+    with pytest.raises(hr.HyperrecError, match=cause):
+        make_split(hr.Dataset(events(rows, columns), **options))
+
+
+def test_only_what_was_bought_is_masked_and_what_was_viewed_still_trains():
+    rows = events(
+        "a x view 1; a y buy 2; a z cart 3; b x view 1; b w view 2; b v buy 3",
+        "user item event position",
+    )
+    run = quick_fit(hr.Dataset(rows), "itemknn", split="none")
+    assert set(run.recommend("a")["item"]) == {"x", "z", "w", "v"}
+    assert len(run.hypergraphs()["user.interactions"]) == 6
+
+
+def test_no_single_user_decides_whether_items_are_masked():
+    rows = checkerboard(200, 40, 5)[0]
+    crawler = pd.DataFrame({"user": "bot", "item": "i0", "position": range(150)})
+    data = hr.Dataset(pd.concat([rows, crawler]))
+    assert not make_split(data).repeats
+    scores = quick_fit(data, "popular").predict([("u1", "i0")])["prediction"]
+    assert list(scores) == [(rows["item"] == "i0").sum() + 1]
+
+
+def test_a_saved_history_has_each_events_kind_time_and_rating(tmp_path):
+    rows = events(
+        "a x view 2024-01-02; a y buy 2024-01-03; a z buy 2024-01-04", "user item event date"
+    )
+    data = hr.Dataset(rows.assign(rating=[None, 5, 1]))
+    quick_fit(data, "popular", split="none").save(tmp_path / "run")
+    run = hr.load_run(tmp_path / "run")
+    columns = run.contents.histories("known").columns
+    assert [run.manifest["event_kinds"][n] for n in columns["kind"]] == ["view", "buy", "buy"]
+    assert list(pd.to_datetime(columns["time"], unit="s").day) == [2, 3, 4]
+    np.testing.assert_equal(columns["rating"], [np.nan, 5, 1])
+    assert list(columns["feedback"]) == [INTEREST, TARGET, NEGATIVE]
+
+
+def test_a_view_is_not_scored():
+    rows = events("a x buy 1; a y view 2; a z buy 3; a w view 4", "user item event position")
+    split = make_split(hr.Dataset(rows.assign(split=["train", "test", "test", "test"])))
+    assert list(split.data.items["item"][Histories.held_out(split, Part.TEST).target_item]) == ["z"]
