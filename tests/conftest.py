@@ -19,7 +19,7 @@ settings.load_profile("seeded")
 SLOW_FILES = """
     *.ipynb  test_dataset_scripts.py  test_gpu.py  test_plugins.py  test_properties.py
     data/test_limits.py  training/test_team.py
-    experiments/test_report.py  experiments/test_study.py
+    experiments/test_report.py  experiments/test_study.py  run/test_identity.py
     encoders/test_revisions.py  encoders/test_sentences.py  encoders/test_tokens.py
     recipes/test_fused_signals.py  recipes/test_models.py  recipes/test_scale.py
     recipes/test_scenarios.py  recipes/test_mpt.py  recipes/test_precise.py  recipes/test_said.py
