@@ -9,6 +9,7 @@ validation NDCG@10 with the first seed.
 import argparse
 from typing import Any
 
+import _papers
 import numpy as np
 
 import hyperrec as hr
@@ -35,10 +36,10 @@ def main() -> None:
     parser.add_argument("--patience", type=int, help="for every trained model, to save time")
     arguments = parser.parse_args()
     shared = {"train.patience": arguments.patience} if arguments.patience else {}
-    data, seeds = hr.load(arguments.data), range(arguments.seeds)
+    data, seeds = _papers.load(arguments.data), range(arguments.seeds)
 
     def fit(recipe: str, settings: dict[str, Any], **options: Any) -> hr.Run:
-        return hr.fit(data, recipe, settings=shared | settings, verbose=False, **options)
+        return _papers.fit(data, recipe, settings=shared | settings, **options)
 
     def search(recipe: str, grid: list[dict[str, Any]]) -> tuple[hr.Run, dict[str, Any]]:
         tried = ((fit(recipe, settings), settings) for settings in grid)

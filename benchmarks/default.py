@@ -13,6 +13,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import _papers
+
 import hyperrec as hr
 from hyperrec.recipes import RECIPES
 
@@ -70,17 +72,19 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, help="in place of the default, to save time")
     parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
-    options = {"split": arguments.split, "device": arguments.device, "verbose": False}
+    options = {"split": arguments.split, "device": arguments.device}
 
     header = ["model", "seed", *FIGURES, "validation ndcg@10", "seconds", "peak GB"]
     print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
     for name in arguments.variants:
         for seed in arguments.seeds:
             started, variant = time.perf_counter(), VARIANTS[name]
-            data = hr.load(arguments.data)
+            data = _papers.load(arguments.data)
             tasks = list(filter(variant.keeps, hr.default_tasks(data)))
             settings = variant.settings | {"train.epochs": arguments.epochs}
-            run = hr.fit(data, variant.recipe, tasks=tasks, settings=settings, seed=seed, **options)
+            run = _papers.fit(
+                data, variant.recipe, tasks=tasks, settings=settings, seed=seed, **options
+            )
             seconds, figures = time.perf_counter() - started, run.evaluate()
             values = [*(figures["test"][key] for key in FIGURES), figures["valid"]["ndcg@10"]]
             cells = [name, str(seed), *(f"{value:.4f}" for value in values), f"{seconds:.0f}"]

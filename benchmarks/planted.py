@@ -7,6 +7,7 @@ tasks that are noise.
     python benchmarks/planted.py
 """
 
+import _papers
 import numpy as np
 import pandas as pd
 
@@ -45,7 +46,7 @@ def planted(seed: int, noise_tasks: int = 1) -> hr.Dataset:
 
 def recall(variant: str, seed: int, noise_tasks: int = 1) -> float:
     recipe, settings = VARIANTS[variant]
-    run = hr.fit(planted(seed, noise_tasks), recipe, settings=settings, seed=seed, verbose=False)
+    run = _papers.fit(planted(seed, noise_tasks), recipe, settings=settings, seed=seed)
     return run.evaluate()["test"]["recall@10"]
 
 

@@ -11,6 +11,8 @@ import argparse
 import time
 from typing import Any
 
+import _papers
+
 import hyperrec as hr
 
 UNIVERSAL = {"targeted.epochs": 0}
@@ -28,12 +30,12 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, help="in place of the default, to save time")
     parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
-    data = hr.load(arguments.data)
+    data = _papers.load(arguments.data)
 
     def row(name: str, settings: dict[str, Any], source: hr.Run | None = None) -> hr.Run:
         started, settings = time.perf_counter(), settings | {"train.epochs": arguments.epochs}
-        options = {"warm_start": source, "device": arguments.device, "verbose": False}
-        run = hr.fit(data, "precise", settings=settings, **options)
+        options = {"warm_start": source, "device": arguments.device}
+        run = _papers.fit(data, "precise", settings=settings, **options)
         figures = (run.evaluate(scenario=scenario) for scenario in [*data.scenarios, None])
         cells = [f"{f['test']['ndcg@10']:.4f} ({f['valid']['ndcg@10']:.4f})" for f in figures]
         print(f"| {name} | {' | '.join(cells)} | {time.perf_counter() - started:.0f} |", flush=True)

@@ -18,6 +18,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import _papers
 import numpy as np
 import torch
 
@@ -69,13 +70,13 @@ class Data:
     """A data set with its default split, and the training rows as a peer takes them."""
 
     def __init__(self, path: Path) -> None:
-        self.set = data = hr.load(path)
+        self.set = data = _papers.load(path)
         split = make_split(data)
         self.train = train = split.rows(Part.TRAIN)
         self.pairs = {"user": data.user_num[train], "item": data.item_num[train]}
         self.shape = len(data.users), len(data.items)
         self.valid, self.test = (Histories.held_out(split, p) for p in (Part.VALID, Part.TEST))
-        hr.fit(hr.Dataset(data.interactions[:500]), settings={"train.epochs": 1}, verbose=False)
+        _papers.fit(hr.Dataset(data.interactions[:500]), settings={"train.epochs": 1})
 
     def recall(self, users: np.ndarray, items: np.ndarray) -> list[float]:
         """At 20, on validation and on the test."""
@@ -96,7 +97,7 @@ def sequential(data: Data) -> Rows:
     for recipe in ("fused", "sasrec"):
         for epochs in (1, 2, 3, 4, 6, 8, 12, 16, 32):
             started = time.perf_counter()
-            run = hr.fit(events, recipe, settings={"train.epochs": epochs}, verbose=False)
+            run = _papers.fit(events, recipe, settings={"train.epochs": epochs})
             seconds = time.perf_counter() - started - run.manifest["seconds"]["evaluate"]
             if (score := run.evaluate()["valid"]["ndcg@10"]) >= goal:
                 break
@@ -114,7 +115,7 @@ def unordered(data: Data) -> Rows:
     train = hr.Dataset(data.set.interactions[data.train], data.set.items, data.set.users)
     for dim in (256, 384, 512, 768, 1024):
         started = time.perf_counter()
-        run = hr.fit(train, "spectral", settings={"model.dim": dim}, split="none", verbose=False)
+        run = _papers.fit(train, "spectral", settings={"model.dim": dim}, split="none")
         seconds = time.perf_counter() - started
         reached = data.recall(*(run.embeddings(node).to_numpy() for node in ("user", "item")))
         if reached[0] >= scores[best][0]:
@@ -130,7 +131,7 @@ def lightgcn(data: Data, batch_size: int = 32_768) -> Rows:
         yield f"PyG LightGCN, on {graph}", peer["seconds"]
     settings = {"train": {"epochs": 1, "batch_size": batch_size, "negatives": 1}}
     train = hr.Dataset(data.set.interactions[data.train], data.set.items, data.set.users)
-    run = hr.fit(train, "lightgcn", settings=settings, split="none", verbose=False)
+    run = _papers.fit(train, "lightgcn", settings=settings, split="none")
     yield "lightgcn", run.manifest["log"][0]["seconds"]
 
 

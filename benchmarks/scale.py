@@ -16,6 +16,8 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import _papers
+
 import hyperrec as hr
 
 Figures = dict[str, tuple[float, float]]
@@ -32,7 +34,7 @@ def prepare(data: Path, scratch: Path) -> Figures:
 
     started, dataset = time.perf_counter(), hr.load(data)
     figures, started = {"load": (time.perf_counter() - started, peak())}, time.perf_counter()
-    split = make_split(dataset)
+    split = make_split(dataset, "last")
     compile_tasks(hr.default_tasks(dataset), split, Folds(split, 4, ordered=True))
     return figures | {"split and compile, with 4 folds": (time.perf_counter() - started, peak())}
 
@@ -49,7 +51,7 @@ def train(data: Path, scratch: Path) -> Figures:
 
     threading.Thread(target=watch, daemon=True).start()
     started = time.perf_counter()
-    run = hr.fit(data, settings={"train.epochs": 1}, out=scratch / "run")
+    run = _papers.fit(hr.load(data), settings={"train.epochs": 1}, out=scratch / "run")
     for name, figures in (("fused", "metrics"), ("popular", "popularity")):
         print(f"{name}: test NDCG@10 {run.manifest[figures]['test']['ndcg@10']:.4f}")
     return {

@@ -12,6 +12,7 @@ import argparse
 import resource
 import time
 
+import _papers
 import numpy as np
 
 import hyperrec as hr
@@ -31,7 +32,7 @@ VARIANTS = {
 def with_domains(data: hr.Dataset) -> hr.Dataset:
     is_target = np.random.default_rng(0).random(len(data.items)) < 0.25
     scenario = np.where(is_target[data.item_num], "target", "source")
-    return hr.Dataset(data.interactions.assign(scenario=scenario))
+    return hr.Dataset(data.interactions.assign(scenario=scenario), target="all", basket="")
 
 
 def main() -> None:
@@ -42,16 +43,16 @@ def main() -> None:
     parser.add_argument("--domains", action="store_true")
     parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
-    data = hr.load(arguments.data)
+    data = _papers.load(arguments.data)
     data = with_domains(data) if arguments.domains else data
-    options = {"split": "random", "device": arguments.device, "verbose": False}
+    options = {"split": "random", "device": arguments.device}
 
     header = ["model", "split", "mse", "mae", "biases' mse", "biases' mae", "seconds", "peak GB"]
     print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
     for split in arguments.splits:
         for name in arguments.variants:
             started, settings = time.perf_counter(), {"ubert": VARIANTS[name]}
-            run = hr.fit(data, "ubert", settings=settings, split_seed=split, **options)
+            run = _papers.fit(data, "ubert", settings=settings, split_seed=split, **options)
             errors = [run.manifest[model]["test"] for model in ("ratings", "biases")]
             errors = [e["scenarios"]["target"] for e in errors] if arguments.domains else errors
             cells = [name, str(split), *(f"{e[key]:.4f}" for e in errors for key in ("mse", "mae"))]

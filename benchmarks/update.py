@@ -13,6 +13,7 @@ import sys
 import time
 from pathlib import Path
 
+import _papers
 import numpy as np
 
 import hyperrec as hr
@@ -26,15 +27,15 @@ def main() -> None:
     parser.add_argument("data")
     parser.add_argument("--out", type=Path, required=True)
     arguments = parser.parse_args()
-    data, out = hr.load(arguments.data), arguments.out
+    data, out = _papers.load(arguments.data), arguments.out
     split = make_split(data, SPLIT)
     rows = data.interactions.assign(split=np.where(split.rows(Part.VALID), "valid", "train"))
     known, asked = rows[~split.rows(Part.TEST)], rows[split.rows(Part.TEST)]
     if not (out / "without").exists():
         old = hr.Dataset(known, data.items[~data.items["item"].isin(asked["item"])])
-        hr.fit(old, out=out / "without", verbose=False)
+        _papers.fit(old, out=out / "without")
     if not (out / "cold").exists():
-        hr.fit(data, split=SPLIT, out=out / "cold", verbose=False)
+        _papers.fit(data, split=SPLIT, out=out / "cold")
 
     (folder := out / "today").mkdir(exist_ok=True)
     for name, table in (("interactions", known), ("items", data.items), ("users", data.users)):

@@ -11,6 +11,7 @@ import argparse
 import time
 from pathlib import Path
 
+import _papers
 import torch
 
 import hyperrec as hr
@@ -25,10 +26,10 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--runs", nargs="+", default=["old", "scratch", "warm"])
     arguments = parser.parse_args()
-    data = hr.load(arguments.data)
+    data = _papers.load(arguments.data)
     times = data.interactions["timestamp"]
     earlier = data.interactions[times < times.quantile(0.9)]
-    old = hr.Dataset(earlier, data.items[data.items["item"].isin(earlier["item"])])
+    old = hr.Dataset(earlier, data.items[data.items["item"].isin(earlier["item"])], basket="")
 
     print("| run | epochs | test ndcg@10 | validation ndcg@10 | seconds |\n|---|---|---|---|---|")
     for name in arguments.runs:
@@ -37,7 +38,7 @@ def main() -> None:
             rows = old if name == "old" else data
             Fused().pretrained(make_split(rows), torch.device("cpu"), Reporter(False))  # the text
             started = time.process_time()
-            run = hr.fit(rows, warm_start=source, verbose=False)
+            run = _papers.fit(rows, warm_start=source)
             run.manifest["processor"] = time.process_time() - started
             run.save(folder)
         run = hr.load_run(folder)
