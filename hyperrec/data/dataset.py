@@ -18,6 +18,7 @@ from hyperrec.data.kinds import Column
 from hyperrec.data.names import spellings, squash
 from hyperrec.data.options import DataOptions
 from hyperrec.data.order_lines import items_on_lines
+from hyperrec.data.rating_column import with_rating_column
 from hyperrec.data.side_pairs import SidePairs, find_side_pairs
 from hyperrec.data.table import Table
 from hyperrec.data.times import as_numbers
@@ -66,7 +67,8 @@ class Dataset:
         self.notes += [note for source in sources.values() for note in source.notes]
         self._drop_ignored(sources)
         log = sources.pop("interactions")
-        events = with_event_column(clean_interactions(log, self.options, self.notes), self.options)
+        events = clean_interactions(log, self.options, self.notes)
+        events = with_rating_column(with_event_column(events, self.options), self.options)
 
         # Other tables may spell the user and the item as the log does.
         alike = self.options.model_copy(update={n: log.written[n] for n in ("user", "item")})

@@ -39,6 +39,11 @@ _WORDS = {
     Depth.CLICK: "click|^tap|select|^play|watch|listen|^read$|download|点击",
     Depth.VIEW: "view|^i?pv$|visit|brows|detail|^open|search|浏览",
 }
+# A `product_type` of baskets and cartridges, or a `traffic_type` of paid and search, is no event.
+_COLUMN = (
+    "action|activity|behaviou?r|event|^feedback(?:type)?$|^(?:line|row|record|entry|log|hit|act|"
+    "op(?:eration)?|doc(?:ument)?|invoice|order|sales?|txn|trans|movement)?(?:type|kind)"
+)
 _MOST_KINDS = 50
 _SAMPLE = 10_000
 
@@ -54,7 +59,7 @@ def with_event_column(events: pd.DataFrame, options: DataOptions) -> pd.DataFram
     if "event" in events or options.event == "":
         return events
     for name, cells in events.drop(columns=["user", "item"]).items():
-        if re.search("type|kind|action|activity|behaviou?r|event|interaction", squash(name)):
+        if re.search(_COLUMN, squash(name)):
             sample = cells.iloc[:: len(cells) // _SAMPLE + 1].dropna().astype("str")
             shares = sample.value_counts(normalize=True)
             known = [kind for kind in shares.index[:_MOST_KINDS] if depth_of(kind)]

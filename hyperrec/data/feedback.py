@@ -28,14 +28,30 @@ class Feedback(IntEnum):
 
 
 # Patterns for the squashed names of columns.
-_QUANTITY = r".*(?:quantity|qty|units$|menge|quantite|cantidad).*"
-_MONEY = r"(?!.*(?:discount|tax|change|diff|ship)).*(?:amount|price|total|revenue|sales).*"
-_STATUS = r".*status|(?:order|line|payment)state"
+_UNITS = "(?:quantity|qty|units$|menge|anzahl|quantite|cantidad)"
+_QUANTITY = (
+    "(?:line|item|product|order|ordered|invoice|purchased?|sales?|sold|net|total|bestell)*"
+    "(?:quantity|qty|units|menge|anzahl|quantite|cantidad)(?:ordered|sold|purchased|bought)?"
+)
+# These are negative on an ordinary sale too, or are no amounts.
+_NOT_OF_THE_SALE = (
+    "discount|coupon|promo|voucher|rebate|saving|tax|ship|fees?$|profit|margin|change|diff|delta|"
+    "adjust|stock|inventory|avail|onhand|band|tier|range|region|channel|rank|(?:code|[^a]id)$"
+)
+_AMOUNT = f"(?!.*(?:{_NOT_OF_THE_SALE})).*(?:{_UNITS}|amount|price|total|revenue|sales).*"
+_STATUS = (
+    "(?!.*(?:stock|inventory|product|listing|account|customer|user|member|subscri|mail|sms))"
+    "(?:.*status|(?:order|line|payment)state)"
+)
+_STILL_SOLD = "^(?:not?|non|never|un|partial(?:ly)?|partly)(?:refund|return|cancel)|able$|eligible"
 _UNDONE = r"(?:is|was)?(?:return|refund|cancell?|void|dislike?|hate)(?:e?d|ation)?(?:flag)?"
 _BOUGHT = r"(?:is|was|has)?(?:purchased?|bought|buy|converted|conversion)"
 _APPROVED = r"label|(?:is|was|has)?(?:click|like?|recommend)(?:e?d)?|votedup|thumbsup|relevant"
 _NO = ["0", "0.0", "-1", "-1.0", "false", "no", "n", "f", "neg", "negative", "dislike"]
 _YES = ["1", "1.0", "true", "yes", "y", "t"]
+_CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹] ?|[A-Za-z]{1,3}\.? )?"
+_SUM = r"[0.,]*[1-9][\d.,' ]*(?:[eE][+-]?\d+)?"
+_NEGATIVE = rf"{_CURRENCY}(?:[-−(] ?{_CURRENCY}{_SUM}\D{{0,6}}|{_SUM}\D{{0,4}}-)"
 _HIGHEST_SCALE = 100
 """A higher rating is a count, such as of plays, and no count is a dislike."""
 _ENOUGH_TO_DOUBT = 100
@@ -92,12 +108,13 @@ class FeedbackRule(NamedTuple):
         if self.min_rating is not None and "rating" in events:
             low = (_ratings(events) < self.min_rating).to_numpy() & target
             yield f"a rating below {self.min_rating:g}", low, Feedback.NEGATIVE
-        for name in _amounts(events):
+        for name in _named(events, _AMOUNT):
             yield f"a negative {name}", _is_negative(events[name]), Feedback.NEGATIVE
         for name in _named(events, _QUANTITY):
             yield f"a {name} of 0", _is_among(events[name], _NO[:2]) & target, Feedback.NEUTRAL
         for name in _named(events, _STATUS):
             undone = [x for x in _values(events[name]) if depth_of(x) == Depth.NEGATIVE]
+            undone = [x for x in undone if not re.search(_STILL_SOLD, squash(x))]
             yield (
                 f"the {name} {listing(undone)}",
                 _is_among(events[name], undone),
@@ -140,7 +157,7 @@ def infer_rule(
     rule = FeedbackRule(targets, options.min_rating)
     if options.min_rating is None and "rating" in events:
         rule = rule._replace(min_rating=_midpoint(_ratings(events)[rule.apply(events) > 0]))
-    for name in _amounts(events) if len(events) >= _ENOUGH_TO_DOUBT else ():
+    for name in _named(events, _AMOUNT) if len(events) >= _ENOUGH_TO_DOUBT else ():
         if (share := _is_negative(events[name]).mean()) > 0.45:
             raise HyperrecError(
                 f"{name!r} is negative in {share:.0%} of the rows, which is too many for returns; "
@@ -204,10 +221,6 @@ def _named(events: pd.DataFrame, pattern: str) -> list[str]:
     return [name for name in events if re.fullmatch(pattern, squash(name))]
 
 
-def _amounts(events: pd.DataFrame) -> list[str]:
-    return _named(events, f"{_QUANTITY}|{_MONEY}")
-
-
 def _values(cells: pd.Series) -> list[str]:
     return sorted(map(str, cells.dropna().unique()))
 
@@ -222,8 +235,4 @@ def _is_negative(cells: pd.Series) -> np.ndarray:
     """Accounts also write -6 as `(6)` or `6-`."""
     if pd.api.types.is_numeric_dtype(cells):
         return (cells < 0).to_numpy(bool, na_value=False)
-    return (
-        cells.astype("str")
-        .str.fullmatch(r"\D{0,4}[-−(]\D{0,4}[0.,]*[1-9].*|.*[1-9].*-")
-        .to_numpy(bool)
-    )
+    return cells.astype("str").str.fullmatch(_NEGATIVE).to_numpy(bool)

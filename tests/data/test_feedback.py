@@ -129,3 +129,61 @@ def test_a_view_is_not_scored():
     rows = events("a x buy 1; a y view 2; a z buy 3; a w view 4", "user item event position")
     split = make_split(hr.Dataset(rows.assign(split=["train", "test", "test", "test"])))
     assert list(split.data.items["item"][Histories.held_out(split, Part.TEST).target_item]) == ["z"]
+
+
+def meanings(name, cells, **others):
+    """The feedback of each of the cells, in a log that repeats them."""
+    rows = checkerboard(60, 20, 5)[0].assign(**others)
+    rows[name] = np.random.default_rng(0).choice(cells, len(rows))
+    data = hr.Dataset(rows)
+    found = pd.Series(data.feedback).groupby(data.interactions[name]).unique()
+    return [found[cell].item() for cell in cells]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("qty_refunded", [0, 1]),
+        ("returned_quantity", [0, 1]),
+        ("stock_quantity", [-2, 0, 5]),
+        ("coupon_amount", [-5, 0]),
+        ("total_profit", [-3.5, 8]),
+        ("sales_office", ["EU-1", "US-2"]),
+        ("price_band", ["0-10", "50-"]),
+        ("return_status", ["Not Returned", "no_refund", "non-returnable"]),
+        ("Financial Status", ["paid", "partially_refunded"]),
+        ("account_status", ["active", "deleted"]),
+        ("product_type", ["cartridge", "basket", "playset"]),
+        ("traffic_type", ["paid", "search"]),
+        ("score", [1, 5]),
+        ("product_rating", [1.7, 4.3]),
+    ],
+)
+def test_a_column_that_says_nothing_against_a_sale_leaves_it_a_target(name, cells):
+    assert set(meanings(name, cells)) == {TARGET}
+
+
+@pytest.mark.parametrize(
+    ("name", "good", "bad"),
+    [
+        ("return_status", "Not Returned", "Returned"),
+        ("amount", "$1,200.00", "-$1,200.00"),
+        ("amount_paid", "EUR 5,00", "EUR -5,00"),
+        ("total", "5,00 €", "(5,00 €)"),
+        ("Anzahl", "6", "6-"),
+        ("feedback", "like", "dislike"),
+        ("Document Type", "Sale", "Credit Note"),
+        ("star_rating", 5, 1),
+        ("Book-Rating", 8, 2),
+        ("review_score", 4, 1),
+    ],
+)
+def test_other_spellings_of_a_return_or_a_low_rating(name, good, bad):
+    assert meanings(name, [good, good, bad]) == [TARGET, TARGET, NEGATIVE]
+
+
+def test_a_score_is_a_rating_beside_a_review_and_an_items_average_never_is():
+    assert meanings("Score", [5, 5, 1], Text="Good tea") == [TARGET, TARGET, NEGATIVE]
+    rows = checkerboard(60, 20, 5)[0]
+    rows["product_rating"] = pd.factorize(rows["item"])[0] % 5 + 1
+    assert "rating" not in hr.Dataset(rows).interactions
