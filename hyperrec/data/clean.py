@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hyperrec.data.ids import as_coded_ids, as_ids, lists_ids, placeholders, without_placeholders
+from hyperrec.data.ids import as_coded_ids, as_ids, placeholders, without_placeholders
 from hyperrec.data.joins import check_match, check_spelling, key_column
 from hyperrec.data.kinds import Column, type_column
 from hyperrec.data.lists import split_lists
@@ -23,6 +23,7 @@ from hyperrec.data.names import (
 from hyperrec.data.numbers import plain_numbers, require_numbers
 from hyperrec.data.options import DataOptions
 from hyperrec.data.order_lines import is_fixed_by_item
+from hyperrec.data.references import columns_of_references
 from hyperrec.data.table import Table
 from hyperrec.data.time_column import with_time_column
 from hyperrec.data.times import parse_times
@@ -148,10 +149,10 @@ def clean_nodes(
     if log is not None:
         check_match(frame[node], log, table, node in options.keys, notes)
     chosen, columns = options.columns.get(node, {}), []
-    ids = pd.Index(frame[node] if log is None else pd.concat([frame[node], log]).unique())
+    references = columns_of_references(frame, node, log)
     named = [x for _, x in events.filter(["user", "item", "basket", "session"]).items()]
     for name in frame.columns.drop(node):
-        if name not in chosen and lists_ids(frame[name], frame[node], ids):
+        if name not in chosen and name in references:
             remark = (
                 f"it lists other {node}s, with no dates, so it may describe the test period; "
                 f'to use it, set columns.{node}."{name}" = "list"'

@@ -7,7 +7,7 @@ from hyperrec.data.patterns import contains, is_named, spread
 
 _ID_NAME = r"\b(?:ids?|uuid|guid|i d)$|^id "
 _CODE_NAME = rf"{_ID_NAME}|\b(?:code|zip|zipcode|postcode)$"
-_THINGS = (
+THINGS = (
     "brand|cat|cate|category|class|cluster|colou?r|country|department|dept|aisle|genre|group|model"
     "|occupation|publisher|region|section|segment|seller|shop|store|supplier|type|vendor|author"
 )
@@ -15,7 +15,7 @@ _THINGS = (
 _WHOLE_CODE_NAME = (
     r"\b(?:isbn|issn|ean|upc|gtin|sku|mpn|plz|postal|barcode|phone)(?: ?\d+)?$|^(?:code|cod|cd) "
     r"|(?:code|[^s] (?:no|nr|nbr|number|key|cd|ref)|nummer|(?:mdb|item|product|user)id)$"
-    rf"|\b(?:sub)?(?:{_THINGS}) ?(?:id|no|nr|num|\d)?$"
+    rf"|\b(?:sub)?(?:{THINGS}) ?(?:id|no|nr|num|\d)?$"
 )
 _QUANTITY_NAME = (
     r"price|cost|amount|salary|income|revenue|budget|sales|count(?!r|y)|total|rank|score|rating"

@@ -1,4 +1,4 @@
-"""IDs as other programs leave them: turned into floats, marking nobody, or listed in a cell."""
+"""IDs as other programs leave them: turned into floats, or marking nobody."""
 
 import re
 from collections.abc import Container
@@ -6,7 +6,6 @@ from collections.abc import Container
 import numpy as np
 import pandas as pd
 
-from hyperrec.data.names import squash
 from hyperrec.data.vocabulary import WHOLE_NUMBER, as_text, coded
 from hyperrec.errors import HyperrecError
 
@@ -23,13 +22,6 @@ _MARK = rf"{_NEVER_IDS}|0[0-]*|-+1?|-9+|9{{4,12}}|[?.]+|(?i:[(<\[_]*(?:{_NOTHING
 _MARK_OF_USER = rf"{_MARK}|(?i:[(<\[_]*{_GUEST}[)>\]_]*)"
 # An exponent with its sign, or a float with too many digits to be exact. `1E5` can be a code.
 _ROUNDED = r"-?(?:\d(?:[.,]\d+)?[eE]\+\d+|\d\.\d+[eE]\d\d|(?:9\d{15}|\d{17,})\.0+)"
-_RELATION = (
-    "also|relat|similar|together|bought|viewed|recommend|upsell|crosssell|friend|follow|accessor|"
-    "substitut|complement|alternativ|goeswith|next(?:item|product|sku)"
-)
-_COUNT = "count$|^num|^total"
-_NO_RELATION = "parent|group|master|family|variant|(?<!a)tag|categor|genre|word|size|feature"
-_SAMPLE = 400
 _GROUPS_SAMPLE = 20_000
 
 
@@ -115,51 +107,3 @@ def without_placeholders(groups: pd.Series) -> pd.Series:
 def _neighbour(digits: str) -> str:
     """`001` for `000`, and `9998` for `9999`."""
     return f"{abs(int(digits) - 1):0{len(digits)}}"
-
-
-def lists_ids(cells: pd.Series, own: pd.Series, ids: pd.Index) -> bool:
-    """Whether a column of a node table names other nodes of its type, with any separator.
-
-    Args:
-        cells: the column, under its name.
-        own: the ID of each row.
-        ids: all the distinct IDs of the node type.
-    """
-    name = squash(str(cells.name))
-    says_so = bool(re.search(_RELATION, name)) and not re.search(_COUNT, name)
-    if not says_so and (re.search(_NO_RELATION, name) or cells.dtype.kind in "iufMb"):
-        return False
-    present = cells.dropna()
-    present = present.iloc[:: len(present) // _SAMPLE + 1]
-    text = as_text(present.map(_flattened) if present.dtype == object else present).dropna()
-    inside = "".join({*"".join(ids[:: len(ids) // _SAMPLE + 1])} - {" "})
-    separators = [rf"[^\w{re.escape(inside)}]+", *map(re.escape, "|,;/"), r"\s+", "[-_:.]"]
-    text = text.str.slice(0, 500)
-    for separator in [s for s in separators[1:] if text.str.contains(s).any()] + separators[:1]:
-        parts = text.str.split(separator, regex=True).explode().astype("str")
-        parts = parts.str.strip("[](){}'\" ").str.replace(r"\.0$", "", regex=True)
-        several = parts[parts != ""].index.has_duplicates
-        parts = parts[(parts != "") & (parts != own[parts.index].array)]
-        found = parts[ids.get_indexer(parts) >= 0]
-        if len(found) and _are_references(found, parts, ids, says_so, several):
-            return True
-    return False
-
-
-def _flattened(cell: object) -> object:
-    parts = cell.values() if isinstance(cell, dict) else cell
-    listed = isinstance(cell, list | tuple | set | dict | np.ndarray)
-    return "|".join(str(_flattened(part)) for part in parts) if listed else cell  # type: ignore[attr-defined]
-
-
-def _are_references(
-    found: pd.Series, parts: pd.Series, ids: pd.Index, says_so: bool, several: bool
-) -> bool:
-    """Small numbers and plain words equal IDs by chance, so more of them must match."""
-    share = found.nunique() / parts.nunique()
-    if found.str.contains(r"\d{6}|[A-Za-z].*\d|\d.*[A-Za-z]").mean() > 0.5:
-        return says_so or (share > 0.1 and len(found) > 0.1 * len(parts))
-    if says_so:
-        return share > 0.1 and (several or found.nunique() > 2 or len(ids) < 10)
-    widespread = found.nunique() >= max(3, 0.3 * min(len(ids), len(parts)))
-    return several and widespread and len(found) > 0.9 * len(parts)

@@ -30,6 +30,7 @@ HIDDEN_COLUMNS = ["label", "split"]
 _SHARE_THAT_MUST_FIT = 0.9
 # Where no spaces are written, a word is about so many characters long.
 _WORD = rf"[{HAN}]{{1,2}}|[{KANA}]{{1,4}}|[{THAI}]{{1,5}}|[^\s{HAN}{KANA}{THAI}]+"
+_URL = r"(?i)^(?:https?://|www\.)\S+$"
 
 
 @dataclass(frozen=True)
@@ -177,9 +178,9 @@ def _why_useless(values: pd.Series, kind: str) -> str:
     present = values.dropna()
     if present.empty:
         return "it is empty"
-    if kind != "number" and present.str.match(r"(?i)(?:https?://|www\.)\S+$").mean() > 0.5:
+    if kind != "number" and contains(spread(present), _URL).mean() > 0.5:
         return "it holds URLs"
-    if present.nunique() == 1 and len(present) == len(values):
+    if len(present) == len(values) and (present == present.iloc[0]).all():
         return "it is constant"
     if kind == "category" and present.is_unique:
         return "no two nodes share a value"

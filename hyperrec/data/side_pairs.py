@@ -1,5 +1,6 @@
 """Side data that repeats the log, such as an item's `buyers`, and so would give away the test."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -8,7 +9,7 @@ import pandas as pd
 
 from hyperrec.data.groups import first_rows, is_first
 from hyperrec.data.kinds import HIDDEN_COLUMNS, Column
-from hyperrec.data.lists import LIST_SEPARATOR
+from hyperrec.data.lists import LIST_SEPARATOR, split_lists
 from hyperrec.data.vocabulary import Vocabulary, among, as_text
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 NO_PAIR = -1
 _SAMPLE = 2_000
+_FEW = 100
 _ELEMENT = r"""[^|,;\s\[\](){}'"]+"""
 
 
@@ -50,8 +52,10 @@ def find_side_pairs(data: "Dataset") -> SidePairs:
     log, columns, tables = _Log(data), {}, {}
     for node in ("user", "item"):
         for name, cells in data.nodes[node].drop(columns=[node]).items():
-            sample = _elements(cells.dropna().head(_SAMPLE), log, node)
-            if name in HIDDEN_COLUMNS or not log.repeated_by(node, sample):
+            sample = cells.dropna().head(_SAMPLE)
+            if name in HIDDEN_COLUMNS or not _may_name_partners(sample, log, node):
+                continue
+            if not log.repeated_by(node, _elements(sample, log, node)):
                 continue
             elements = _elements(cells.dropna(), log, node)
             pair = log.pairs(node, elements.index.to_numpy(), log.partners(node, elements))
@@ -62,10 +66,18 @@ def find_side_pairs(data: "Dataset") -> SidePairs:
     return SidePairs(columns, tables)
 
 
+def _may_name_partners(cells: pd.Series, log: "_Log", node: str) -> bool:
+    """A quick look at a few cells, which is all that most columns need."""
+    few = as_text(cells.iloc[:: len(cells) // _FEW + 1]).dropna().tolist()
+    parts = [part.strip() for cell in few for part in cell.split(LIST_SEPARATOR)[:_FEW]]
+    words = [word for part in parts for word in re.findall(_ELEMENT, part[:500])]
+    named = log.partners(node, pd.Series(parts + words, dtype="str")) >= 0
+    return any(x.sum() > 0.05 * len(x) for x in np.split(named, [len(parts)]))
+
+
 def _elements(cells: pd.Series, log: "_Log", node: str) -> pd.Series:
     """A row for each element of a cell, by any separator. An ID may itself hold separators."""
-    text = as_text(cells).dropna()
-    parts = text.str.split(LIST_SEPARATOR, regex=False).explode().astype("str").str.strip()
+    parts = split_lists(as_text(cells).dropna())
     whole = log.partners(node, parts) >= 0
     smaller = parts[~whole].str.findall(_ELEMENT).explode().dropna().astype("str")
     return pd.concat([parts[whole], smaller]).sort_index(kind="stable")
@@ -104,7 +116,9 @@ class _Log:
 
     def pairs(self, node: str, own: np.ndarray, partner: np.ndarray) -> np.ndarray:
         user, item = (own, partner) if node == "user" else (partner, own)
-        rows = np.flatnonzero(np.isin(self.data.user_num, user, kind="table"))
+        asked = (user >= 0) & (item >= 0)
+        rows = np.flatnonzero(self._marked("user", user[asked])[self.data.user_num])
+        rows = rows[self._marked("item", item[asked])[self.data.item_num[rows]]]
         first = first_rows(
             np.append(self.data.user_num[rows], user), np.append(self.data.item_num[rows], item)
         )[len(rows) :]
@@ -116,7 +130,8 @@ class _Log:
         if (partner >= 0).sum() <= 0.2 * len(labels):
             return False
         shuffled = np.random.default_rng(0).permutation(partner)
-        found, chance = ((self.pairs(node, own, x) >= 0).sum() for x in (partner, shuffled))
+        pairs = self.pairs(node, np.tile(own, 2), np.append(partner, shuffled))
+        found, chance = (pairs >= 0).reshape(2, -1).sum(axis=1)
         # A code such as a country's may go with some items, and happen to spell the ID of one.
         coded = labels.nunique() < len(labels) / 5 and labels.str.isdigit().all()
         least = max(chance + 3 * (chance + 1) ** 0.5, coded * len(labels) / 2)
@@ -145,10 +160,14 @@ class _Log:
                 return np.append(self.nums[_other(node)][rows], -1)[places]
         return None
 
+    def _marked(self, node: str, nums: np.ndarray) -> np.ndarray:
+        return np.bincount(nums, minlength=len(self.data.nodes[node])) > 0
+
     def _groups(self, node: str) -> list[pd.Series]:
         """The columns of the log that group this node type. The other node type comes first."""
         visits = ["basket", "session"] if node == "item" else []
-        return [x for _, x in self.data.interactions.filter([_other(node), *visits]).items()]
+        events = self.data.interactions
+        return [events[name] for name in (_other(node), *visits) if name in events]
 
 
 def _other(node: str) -> str:

@@ -167,6 +167,9 @@ def test_a_column_that_lists_items_is_left_out_unless_declared(join, form, name)
     ("name", "cell"),
     [
         ("friend_count", str),
+        ("followers", str),
+        ("recommended_age", str),
+        ("bought_last_month", str),
         ("fits", "{}|42".format),
         ("shelf_id", "{}".format),
         ("title", "Pack of {} cups".format),
@@ -175,6 +178,11 @@ def test_a_column_that_lists_items_is_left_out_unless_declared(join, form, name)
 def test_small_numbers_that_equal_ids_by_chance_are_attributes(name, cell):
     cells = [cell(n % (200 if name == "title" else 9)) for n in NUMBERS]
     assert kind(name, cells, NUMBERS) != "ignore"
+
+
+def test_lists_of_other_things_are_attributes_and_one_related_number_is_not():
+    assert kind("author_ids", [f"{n % 90 + 1}|{n % 70 + 91}" for n in NUMBERS], NUMBERS) == "list"
+    assert kind("similar_item", NUMBERS % 50 + 7, NUMBERS) == "ignore"
 
 
 def test_columns_of_order_lines_that_describe_the_item_are_its_attributes():
