@@ -4,6 +4,7 @@ import re
 
 import pandas as pd
 
+from hyperrec.data.date_parts import dates_from_parts
 from hyperrec.data.dates import looks_like_clock, looks_like_date
 from hyperrec.data.epochs import SERIAL, compact_pattern, could_be_days, could_be_epochs, from_days
 from hyperrec.data.names import INTERACTION_COLUMNS, spellings, squash, standard_names
@@ -50,6 +51,8 @@ def with_time_column(table: Table, options: DataOptions) -> tuple[pd.DataFrame, 
         HyperrecError: if several columns could be the time.
     """
     date, clock = _date_and_clock(table, options)
+    if date is None and options.timestamp is None:
+        return _with_date_from_parts(table, options)
     if date is None:
         return table.frame, options
     frame = table.frame.copy(deep=False)
@@ -58,6 +61,23 @@ def with_time_column(table: Table, options: DataOptions) -> tuple[pd.DataFrame, 
     if clock is not None:
         frame[date] = _with_clock(frame[date], frame.pop(clock))
     return frame, options.model_copy(update={"timestamp": date})
+
+
+def _with_date_from_parts(table: Table, options: DataOptions) -> tuple[pd.DataFrame, DataOptions]:
+    dates = {n: x for n, x in dates_from_parts(table).items() if not is_named(n, _ATTRIBUTE_NAME)}
+    names = standard_names(table.frame.columns, ("user", "item"), options, source=None)
+    ids = [table.frame[name] for name, its in names.items() if its in ("user", "item")]
+    found = [name for name, values in dates.items() if not _describes_a_node(values, ids)]
+    found = [name for name in found if is_named(name, f"^year|{_EVENT_NAME}")] or found
+    if len(found) > 1:
+        raise HyperrecError(
+            f"{table.source}: {listing(found)} could each be the time; leave out the year of the "
+            'others with --ignore, or pass --time "" to read no time'
+        )
+    if not found:
+        return table.frame, options
+    frame = table.frame.assign(**{found[0]: dates[found[0]]})
+    return frame, options.model_copy(update={"timestamp": found[0]})
 
 
 def _date_and_clock(table: Table, options: DataOptions) -> tuple[str | None, str | None]:

@@ -306,3 +306,37 @@ def test_the_files_of_a_split_find_their_time_too(tmp_path):
     log[:30].to_csv(tmp_path / "train.csv", index=False)
     log[30:].to_csv(tmp_path / "test.csv", index=False)
     assert sorted(hr.load(tmp_path).interactions["timestamp"]) == WHEN.tolist()
+
+
+YEAR_AND_MONTH = {"year": WHEN.dt.year, "month": WHEN.dt.month}
+
+
+@pytest.mark.parametrize(
+    ("columns", "expected"),
+    [
+        (YEAR_AND_MONTH | {"day": WHEN.dt.day}, DAYS),
+        (YEAR_AND_MONTH | {"day": written("%A")}, pd.to_datetime(written("%Y-%m-01"))),
+        (
+            {
+                f"Order {unit}": written(form)
+                for unit, form in zip(
+                    ("Day", "Month", "Year", "Hour", "Minute"),
+                    ("%d", "%B", "%Y", "%H", "%M"),
+                    strict=True,
+                )
+            }
+            | {"ship_year": 2025, "ship_month": WHEN.dt.month},
+            WHEN,
+        ),
+    ],
+)
+def test_a_date_in_several_columns_is_the_time(columns, expected):
+    assert read(**columns) == expected.tolist()
+    assert read({"timestamp": ""}, **columns) is None
+
+
+def test_parts_that_describe_a_node_are_no_time_and_an_impossible_day_is_refused():
+    assert read(year=2000 + LOG["item"], month=1 + LOG["item"]) is None
+    assert read(birth_year=1990, birth_month=1 + LOG["user"]) is None
+    with pytest.raises(hr.HyperrecError, match="2024, 2, 31 in year, month, day is no date"):
+        read(**YEAR_AND_MONTH, day=31)
