@@ -306,3 +306,31 @@ def test_the_toml_beside_a_single_file(tmp_path):
     data = hr.load(tmp_path / "a.csv")
     assert data.interactions.to_numpy().tolist() == [["ann", "tea"]]
     assert pairs(hr.load(tmp_path / "a.csv", user="what", item="who")) == [("tea", "ann")]
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda rows: {"orders": rows},
+        lambda rows: {"count": 4, "links": [{"rel": "next"}], "data": {"items": rows}},
+    ],
+)
+def test_an_array_in_a_wrapper_is_read(tmp_path, wrap, indent):
+    tables = {
+        "orders.json": LOG.astype("str").to_dict("records"),
+        "products.json": [{"sku": "007", "brand": "Acme"}, {"sku": "tent", "brand": "Acme"}],
+    }
+    write(tmp_path, {name: json.dumps(wrap(x), indent=indent) for name, x in tables.items()})
+    data = hr.load(tmp_path)
+    assert dated(data) == EXPECTED
+    assert data.items["brand"].count() == 2
+
+
+def test_one_record_is_no_wrapper_and_two_tables_in_one_are_refused(tmp_path):
+    rows = [{"user": "b", "item": "y"}]
+    write(tmp_path, {"one.json": json.dumps({"user": "a", "item": "x", "earlier": rows})})
+    assert pairs(hr.load(tmp_path / "one.json")) == [("a", "x")]
+    write(tmp_path, {"two.json": json.dumps({"sales": rows, "returns": rows})})
+    with pytest.raises(hr.HyperrecError, match="sales, returns could each be"):
+        hr.load(tmp_path / "two.json")

@@ -1,4 +1,4 @@
-"""JSON records: an array of objects, or one object a line."""
+"""JSON records: an array of objects, bare or in a wrapper, or one object a line."""
 
 import json
 import re
@@ -13,12 +13,16 @@ from hyperrec.data.readers.header import Header
 from hyperrec.data.table import Empty, NotATable, Table
 from hyperrec.errors import HyperrecError, listing
 
+# An array; or an object whose first line is not all of it, or is the whole text.
+_ONE_VALUE = r"\s*+(?:\[|\{[^\n]*+\s*+\Z|\{(?![^\n]*\}[ \t]*\n))"
+
 
 def read(text: str, source: str, header: Header) -> Table:
     records: list[dict[str, object]] = []
     names: set[str] = set()
-    unit, parse = ("record", _array) if re.match(r"\s*\[", text) else ("line", _lines)
-    for number, record in parse(text, source):
+    unit = "record" if re.match(_ONE_VALUE, text) else "line"
+    parsed = _array(text, source, header) if unit == "record" else _lines(text, source)
+    for number, record in parsed:
         if not isinstance(record, dict):
             fault = HyperrecError if records else NotATable
             raise fault(
@@ -58,16 +62,40 @@ def _lines(text: str, source: str) -> Iterator[tuple[int, object]]:
                 yield number, None
 
 
-def _array(text: str, source: str) -> Iterator[tuple[int, object]]:
+def _array(text: str, source: str, header: Header) -> Iterator[tuple[int, object]]:
     _require_depth(text, source)
     try:
         records = _parsed(text)
     except ValueError as error:
         raise NotATable(f"{source} is not valid JSON: {error}") from None
+    if isinstance(records, dict):
+        records = _unwrapped(records, header, source) or [records]
     for number, record in enumerate(records, 1):
         if len(text) > limits.ROW_BYTES and len(str(record)) > limits.ROW_BYTES:
             raise limits.too_long(f"{source}, record {number}")
         yield number, record
+
+
+def _unwrapped(wrapper: dict[str, Any], header: Header, source: str) -> list[object]:
+    """The records of `{"orders": [...]}`, as an API answers. Empty if the object is a record."""
+    lists = _lists_of_objects(wrapper)
+    if header.count([key for key, x in wrapper.items() if key and not isinstance(x, list | dict)]):
+        return []
+    named = {key: x for key, x in lists.items() if header.count([*filter(None, x[0])])}
+    if len(named) > 1:
+        raise NotATable(f"{source}: {listing(named)} could each be the table; keep one in the file")
+    found = [*(named or lists).values()]
+    return found[0] if len(found) == 1 else []
+
+
+def _lists_of_objects(wrapper: dict[str, Any], above: str = "") -> dict[str, list[Any]]:
+    found: dict[str, list[Any]] = {}
+    for key, value in wrapper.items():
+        if isinstance(value, dict):
+            found |= _lists_of_objects(value, f"{above}{key}.")
+        elif isinstance(value, list) and value and isinstance(value[0], dict):
+            found[above + key] = value
+    return found
 
 
 def _parsed(text: str) -> Any:
