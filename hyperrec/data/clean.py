@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hyperrec.data.ids import as_coded_ids, as_ids, placeholders, without_placeholders
+from hyperrec.data.guests import with_marks_settled, without_guests
+from hyperrec.data.ids import as_coded_ids, as_ids, without_placeholders
 from hyperrec.data.joins import check_match, check_spelling, key_column
 from hyperrec.data.kinds import Column, type_column
 from hyperrec.data.lists import split_lists
@@ -15,7 +16,6 @@ from hyperrec.data.names import (
     PART_NAMES,
     SIDE_COLUMNS,
     chosen_column,
-    every_spelling,
     spellings,
     squash,
     standard_names,
@@ -37,21 +37,26 @@ _LABELS = ("review", "scenario", "event", "role")
 _GROUPS = ("basket", "session", "related", "hyperedge")
 
 
-def clean_interactions(table: Table, options: DataOptions, notes: list[str]) -> pd.DataFrame:
+def clean_interactions(
+    table: Table, given: DataOptions, notes: list[str]
+) -> tuple[pd.DataFrame, DataOptions]:
     """The log under standard names and types, less the rows that lack a user, an item or a time.
 
-    `user` and `item` are categorical.
+    Returns:
+        The rows, in which `user` and `item` are categorical; and the options under which later
+        rows of this log have the same guests.
     """
-    require_columns(table, (chosen_column(name, options) for name in INTERACTION_COLUMNS))
+    require_columns(table, (chosen_column(name, given) for name in INTERACTION_COLUMNS))
     table.frame = _plain_frame(table)
-    usual = spellings("timestamp", options)
-    table.frame, options = with_time_column(table, options)
+    usual = spellings("timestamp", given)
+    table.frame, options = with_time_column(table, given)
     if options.timestamp and squash(options.timestamp) not in usual:
         notes.append(f"{table.source}: read the time from the column {options.timestamp!r}")
     frame = _with_user_and_item(table, INTERACTION_COLUMNS, options)
     frame = _with_order_cells_repeated(frame)
     frame = _with_ids(frame, ["user", "item"], table, as_coded_ids)
-    frame = _without_guests(frame, table, options, notes)
+    settled = with_marks_settled(frame, given)
+    frame = without_guests(frame, table, settled, notes)
     frame = _with_every_id(frame, ["user", "item"], table, notes)
     if frame.empty:
         lacking = f" with both {table.written['user']!r} and {table.written['item']!r}"
@@ -79,13 +84,13 @@ def clean_interactions(table: Table, options: DataOptions, notes: list[str]) -> 
             frame[name] = without_placeholders(frame[name])
     _refuse_item_figures(frame, table, options)
     if "split" in frame:
-        given = as_text(frame["split"]).fillna("")
-        parts = {name: PART_NAMES.get(name.strip().lower()) for name in given.unique()}
-        frame["split"] = given.astype("category").map(parts).astype("str")
+        cells = as_text(frame["split"]).fillna("")
+        parts = {name: PART_NAMES.get(name.strip().lower()) for name in cells.unique()}
+        frame["split"] = cells.astype("category").map(parts).astype("str")
         if frame["split"].isna().any():
-            odd = given[frame["split"].isna()].iloc[0]
+            odd = cells[frame["split"].isna()].iloc[0]
             raise HyperrecError(f"{table.where('split')}: {odd!r} is not train, valid or test")
-    return frame
+    return frame, settled
 
 
 def _refuse_item_figures(frame: pd.DataFrame, table: Table, options: DataOptions) -> None:
@@ -252,36 +257,6 @@ def _with_ids(
                 f"{table.where(name)} holds lists; give each {name} a row of its own"
             )
     return frame.assign(**{name: read(frame[name], table.where(name)) for name in ids})
-
-
-def _without_guests(
-    frame: pd.DataFrame, table: Table, options: DataOptions, notes: list[str]
-) -> pd.DataFrame:
-    """Without the rows whose user or item is a mark for nobody, such as `NULL`."""
-    marks = {name: placeholders(frame[name], options.real_ids) for name in ("user", "item")}
-    nameless = frame["user"].isna() | frame["user"].isin(marks["user"])
-    if options.user is None and nameless.mean() > 0.5:
-        others = (c for c in frame if c != "user" and squash(c) in every_spelling("user", options))
-        for other in (c for c in others if frame[c][nameless].notna().mean() > 0.5):
-            raise HyperrecError(
-                f"{table.where('user')} names nobody in {nameless.mean():.0%} of the rows, but "
-                f"{other!r} does; choose one of the two with --user"
-            )
-    if nameless.all() and len(frame):
-        groups = [table.written[name] for name in ("session", "basket") if name in frame]
-        raise HyperrecError(
-            f"{table.where('user')} names nobody: it holds only "
-            f"{listing(marks['user']) or 'gaps'}; choose another column with --user"
-            + "".join(f", such as {name!r}" for name in groups[:1])
-        )
-    for name, found in marks.items():
-        if found and (marked := frame[name].isin(found)).any():
-            notes.append(
-                f"{table.where(name)}: left out {marked.sum():,} rows with {listing(found)}, which "
-                f"stands for {'guests' if name == 'user' else 'no item'} unless it is in real_ids"
-            )
-            frame = frame[~marked].reset_index(drop=True)
-    return frame
 
 
 def _with_every_id(

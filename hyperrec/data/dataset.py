@@ -47,6 +47,7 @@ class Dataset:
         nodes: a table for each node type, with one row for each ID of its vocabulary.
         listed: for each node type with a table of its own, marks the nodes that the table has.
         side_pairs: the columns and tables that name pairs of the log, which a split must cut.
+        options: as given, with the marks for guests that were found.
         notes: what was left out or assumed while reading.
     """
 
@@ -67,7 +68,7 @@ class Dataset:
         self.notes += [note for source in sources.values() for note in source.notes]
         self._drop_ignored(sources)
         log = sources.pop("interactions")
-        events = clean_interactions(log, self.options, self.notes)
+        events, self.options = clean_interactions(log, self.options, self.notes)
         events = with_rating_column(with_event_column(events, self.options), self.options)
 
         # Other tables may spell the user and the item as the log does.

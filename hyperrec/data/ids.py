@@ -6,6 +6,7 @@ from collections.abc import Container
 import numpy as np
 import pandas as pd
 
+from hyperrec.data.patterns import contains
 from hyperrec.data.vocabulary import WHOLE_NUMBER, as_text, coded
 from hyperrec.errors import HyperrecError
 
@@ -68,6 +69,12 @@ def _refuse_rounded(rounded: pd.Series, where: str) -> None:
         )
 
 
+def could_be_marks(ids: pd.Index, column: str) -> np.ndarray:
+    """Marks the IDs that are spelled as programs write "nobody" in that column of a log."""
+    text = pd.Series(ids.astype("str"))
+    return contains(text, f"^(?:{_MARK if column == 'item' else _MARK_OF_USER})$").to_numpy()
+
+
 def placeholders(ids: pd.Series, real: Container[str] = ()) -> list[str]:
     """The values, such as `NULL`, `guest` or `0`, that stand for nobody in a column of a log.
 
@@ -78,9 +85,7 @@ def placeholders(ids: pd.Series, real: Container[str] = ()) -> list[str]:
         ids: text or categorical, under its standard name.
     """
     counts = ids.value_counts(sort=False)
-    marked = counts.index.astype("str").str.fullmatch(
-        _MARK if ids.name == "item" else _MARK_OF_USER
-    )
+    marked = could_be_marks(counts.index, str(ids.name))
     others = counts[~marked]
     found = []
     for mark, count in counts[marked].items():

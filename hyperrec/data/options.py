@@ -33,6 +33,8 @@ class DataOptions(Settings):
     """By node type, the column of its table that holds the IDs; by default the one that matches."""
     real_ids: tuple[str, ...] = ()
     """IDs such as `0` or `guest` that stand for one user or item, however many rows they have."""
+    missing_ids: dict[Literal["user", "item"], tuple[str, ...]] = {}  # noqa: RUF012
+    """The marks for no user and for no item, however few rows they have."""
     quotes: bool = True
     """Whether `"` encloses cells of delimited text, or is an ordinary character."""
     encoding: str | None = None

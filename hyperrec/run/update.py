@@ -79,6 +79,7 @@ class _Update:
         given = {node: data.vocabularies[node].ids for node in ("user", "item")}
         if all((self.nodes[node].nums(ids) < 0).all() for node, ids in given.items()):
             raise HyperrecError("the data has none of the run's items, and none of its users")
+        _refuse_guests(run, data)
         for node, ids in given.items():
             self.nodes[node] = self.nodes[node].extended(ids)
         self.scenarios = list(dict.fromkeys([*run.manifest["scenarios"], *data.scenarios]))
@@ -223,6 +224,16 @@ class _Update:
         columns = {name: values[events] for name, values in self.columns.items()}
         weight = np.asarray(weight, np.float32)[events]
         return Histories.of_events(self.user[events], self.item[events], weight, shape, columns)
+
+
+def _refuse_guests(run: Run, data: Dataset) -> None:
+    """Data that was read without the run's options may have too few guests to show them."""
+    for node, marks in run.contents.options.missing_ids.items():
+        if found := [mark for mark in marks if (data.interactions[node] == mark).any()]:
+            raise HyperrecError(
+                f"the run takes the {node} {listing(found)} for nobody; give `update` the data's "
+                f"path, or read it with missing_ids={{{node!r}: {found}}}"
+            )
 
 
 def _rule_of(run: Run, data: Dataset) -> FeedbackRule:
