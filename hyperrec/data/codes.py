@@ -19,6 +19,7 @@ _WHOLE_CODE_NAME = (
 )
 _QUANTITY_NAME = (
     r"price|cost|amount|salary|income|revenue|budget|sales|count(?!r|y)|total|rank|score|rating"
+    r"|preis|prix|precio|\b(?:msrp|mrp|rrp|cents|fee|mileage|population|duration)\b"
     r"|year|date|time|weight|length|quantity|\b(?:age|qty|pages?|stock|views?|likes?|votes?)\b"
     r"|^(?:n|no|num|number)\b|\b(?:per|in|of|by|at|on)\b"
 )

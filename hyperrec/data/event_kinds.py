@@ -27,12 +27,14 @@ class Depth(IntEnum):
 # The first that occurs in a name decides, so `remove_from_cart` is no cart.
 _WORDS = {
     Depth.NEGATIVE: "dislik|unlik|unfav|unsav|unsubscr|unfollow|thumbs?down|downvot|notinterest|"
-    "negativ|^hate|^hid|^block|skip|dismiss|refund|return(?!ing)|cancel|remov|delet|chargeback|"
+    "negativ|^hate|^hid|^block|skip|dismiss|refund|return(?!ing|visit)|cancel|remov|delet|chargeback|"
     "^void|reject|declin|fail|creditnote|^rma$|retour|storn|devol|rembours|annul|退|取消",
     Depth.IMPRESSION: "impress|^shown?$|^expos|^display|^served$|^viewitemlist$|曝光",
     Depth.CHECKOUT: "checkout|paymentinfo|shippinginfo",
-    Depth.PURCHASE: "purchas|buy|bought|order|transaction|^sales?$|^sold$|^paid$|^pay|conversion|"
-    "^book(?:ed|ing)$|kauf(?!s?wagen)|bestell|compra|achat|购买|购入|購入",
+    # To view an order, or to click the button that buys, is not yet to buy.
+    Depth.PURCHASE: "^(?!view|paidsearch|.*(?:view|click|visit)(?:ed)?$).*(?:purchas|buy|bought|"
+    "order|transaction|^sales?$|^sold$|^paid$|^pay|conversion|^book(?:ed|ing)$|kauf(?!s?wagen)|"
+    "bestell|compra|achat|购买|购入|購入)",
     Depth.CART: "cart|basket|tobag|warenkorb|panier|carrito|加购",
     Depth.LIKE: "like|fav|wish|^save|bookmark|collect|thumbs?up|upvot|^rat(?:e|ed|ing)$|^review|"
     "comment|share|follow|subscr|收藏",

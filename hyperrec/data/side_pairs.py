@@ -10,6 +10,7 @@ import pandas as pd
 from hyperrec.data.groups import first_rows, is_first
 from hyperrec.data.kinds import HIDDEN_COLUMNS, Column
 from hyperrec.data.lists import LIST_SEPARATOR, split_lists
+from hyperrec.data.names import squash
 from hyperrec.data.vocabulary import Vocabulary, among, as_text
 
 if TYPE_CHECKING:
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
 NO_PAIR = -1
 _SAMPLE = 2_000
 _FEW = 100
+_SPEAKS_OF_THE_LOG = (
+    "user|customer|buyer|item|product|sku|order|basket|session|last|latest|recent|next|fav|"
+    "bought|purchas|history|hyperedge|ids?$"
+)
 _ELEMENT = r"""[^|,;\s\[\](){}'"]+"""
 
 
@@ -80,7 +85,7 @@ def _elements(cells: pd.Series, log: "_Log", node: str) -> pd.Series:
     parts = split_lists(as_text(cells).dropna())
     whole = log.partners(node, parts) >= 0
     smaller = parts[~whole].str.findall(_ELEMENT).explode().dropna().astype("str")
-    return pd.concat([parts[whole], smaller]).sort_index(kind="stable")
+    return pd.concat([parts[whole], smaller]).sort_index(kind="stable").rename(cells.name)
 
 
 def _pairs_of_table(table: pd.DataFrame, log: "_Log") -> np.ndarray | None:
@@ -132,10 +137,16 @@ class _Log:
         shuffled = np.random.default_rng(0).permutation(partner)
         pairs = self.pairs(node, np.tile(own, 2), np.append(partner, shuffled))
         found, chance = (pairs >= 0).reshape(2, -1).sum(axis=1)
+        digits = labels.str.isdigit().all()
+        if digits and not re.search(_SPEAKS_OF_THE_LOG, squash(str(labels.name))):
+            # An age or a price matches in a small or a dense log, and now and then in any.
+            whole, margin = found - chance >= 8, 3.5 * (found + chance) ** 0.5
+        else:
+            whole, margin = True, 3 * (chance + 1) ** 0.5
         # A code such as a country's may go with some items, and happen to spell the ID of one.
-        coded = labels.nunique() < len(labels) / 5 and labels.str.isdigit().all()
-        least = max(chance + 3 * (chance + 1) ** 0.5, coded * len(labels) / 2)
-        return bool(found == len(labels) or found > least)
+        coded = digits and labels.nunique() < len(labels) / 5
+        least = max(chance + margin, coded * len(labels) / 2)
+        return bool((whole and found == len(labels)) or found > least)
 
     def partners_by_members(
         self, node: str, own: np.ndarray, hyperedge: np.ndarray

@@ -164,7 +164,7 @@ def _holds_dates(sample: pd.Series, options: DataOptions) -> bool:
     if expected:
         return bool(compact_pattern(numbers)) or could_be_epochs(numbers) or could_be_days(numbers)
     # Under any other name a number is a date only if it starts with one, as 20240301 does.
-    coded = is_named(sample.name, r"id$|\b(?:no|nr|num|number|code|ref)\b")
+    coded = is_named(sample.name, r"(?:id|code)$|\b(?:no|nr|num|number|code|ref|ean|upc|sku)\b")
     dated = _mostly(contains(sample, r"^(?:19|20)\d{6}"))
     return dated and not coded and bool(compact_pattern(numbers))
 

@@ -187,3 +187,8 @@ def test_a_score_is_a_rating_beside_a_review_and_an_items_average_never_is():
     rows = checkerboard(60, 20, 5)[0]
     rows["product_rating"] = pd.factorize(rows["item"])[0] % 5 + 1
     assert "rating" not in hr.Dataset(rows).interactions
+
+
+@pytest.mark.parametrize("kind", ["view_order", "buy_button_click", "paid_search", "return_visit"])
+def test_a_view_or_a_click_with_the_word_for_a_sale_is_only_interest(kind):
+    assert meanings("event", ["one_click_purchase", kind]) == [TARGET, INTEREST]

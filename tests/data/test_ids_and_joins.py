@@ -239,3 +239,7 @@ def test_an_update_has_the_guests_of_its_run_whatever_the_day_holds(tmp_path):
     assert (added["users"], added["events"]) == (0, 13)
     with pytest.raises(hr.HyperrecError, match=r"missing_ids=\{'user': \['guest'\]\}"):
         hr.update(run, hr.Dataset(today), verbose=False)
+
+
+def test_list_prices_of_five_digits_are_no_codes():
+    assert kind("msrp", np.resize([12999, 14999, 19999], 200), NUMBERS) == "number"

@@ -61,3 +61,15 @@ def test_a_code_that_spells_an_id_by_chance_is_kept_whole():
     users = pd.DataFrame({"user": user, "country_id": user % 8})
     data = hr.Dataset(pd.DataFrame({"user": user, "item": user % 80}), users=users)
     assert [column.kind for column in data.columns] == ["category"]
+
+
+def test_numbers_that_name_pairs_by_chance_stay_numbers():
+    tiny = pd.DataFrame({"user": [1, 1, 2, 2, 3], "item": [1, 2, 1, 3, 1]})
+    items = pd.DataFrame({"item": [1, 2, 3], "price": [1.0, 1.0, 2.0], "buyers": [2, 1, 2]})
+    assert [column.kind for column in hr.Dataset(tiny, items).columns] == ["number", "ids"]
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        rows = pd.DataFrame({"user": np.arange(360) // 6, "item": rng.integers(40, size=360)})
+        users = pd.DataFrame({"user": range(60), "age": rng.integers(18, 40, 60)})
+        data = hr.Dataset(rows, users=users.assign(x=rows["item"].array[::6]))
+        assert [column.kind for column in data.columns] == ["number", "ids"]

@@ -340,3 +340,7 @@ def test_parts_that_describe_a_node_are_no_time_and_an_impossible_day_is_refused
     assert read(birth_year=1990, birth_month=1 + LOG["user"]) is None
     with pytest.raises(hr.HyperrecError, match="2024, 2, 31 in year, month, day is no date"):
         read(**YEAR_AND_MONTH, day=31)
+
+
+def test_a_barcode_that_looks_like_a_date_is_no_time():
+    assert read(barcode=20010101 + LOG["row"] % 21) is None
