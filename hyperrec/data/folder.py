@@ -11,6 +11,7 @@ from hyperrec.data.layout import id_columns, innermost, read_folder
 from hyperrec.data.names import squash
 from hyperrec.data.options import DataOptions
 from hyperrec.data.readers import files_in, read_files, read_table
+from hyperrec.data.readers.database import one_connection
 from hyperrec.data.table import Table
 from hyperrec.errors import HyperrecError
 from hyperrec.settings import read_toml
@@ -42,16 +43,17 @@ def load(
     settings = DataOptions.parse(stored | options, "dataset.toml" if stored else "the data options")
 
     notes: list[str] = []
-    tables = {
-        role: _read(found, role, settings)
-        for role, found in files.items()
-        if not (whole and role == "interactions")
-    }
-    if whole:
-        taken = [file for role in named for file in files[role]]
-        tables = read_folder(path, taken, set(named), settings, notes) | tables
-    else:
-        stored = _for_these_tables(stored, tables)
+    with one_connection():
+        tables = {
+            role: _read(found, role, settings)
+            for role, found in files.items()
+            if not (whole and role == "interactions")
+        }
+        if whole:
+            taken = [file for role in named for file in files[role]]
+            tables = read_folder(path, taken, set(named), settings, notes) | tables
+        else:
+            stored = _for_these_tables(stored, tables)
     data = Dataset(tables.pop("interactions"), tables=tables, **(stored | options))
     data.notes[:0] = notes
     return data

@@ -34,7 +34,8 @@ def as_ids(values: pd.Series, where: str) -> pd.Series:
     """
     _refuse_rounded(_inexact_floats(values), where)
     text = as_text(values)
-    if pd.api.types.is_integer_dtype(values) or not text.str.contains("[.+]").any():
+    signs = (text.str.contains(sign, regex=False).any() for sign in ".+")
+    if pd.api.types.is_integer_dtype(values) or not any(signs):
         return text
     distinct = text.dropna().drop_duplicates()
     _refuse_rounded(distinct[distinct.str.fullmatch(_ROUNDED)], where)

@@ -164,7 +164,7 @@ def _is_prose(cells: pd.Series) -> bool:
     """Several words a cell, and mostly said once. Long cells are prose even when they recur."""
     if cells.empty:
         return False
-    sample = spread(cells)
+    sample = spread(cells).str.slice(0, 200)
     unspaced = contains(sample, f"[{HAN}{KANA}{THAI}]")
     words = count(sample, _WORD if unspaced.any() else r"\S+").mean()
     if words < 1.8:

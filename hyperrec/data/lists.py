@@ -116,7 +116,7 @@ def _separated(text: pd.Series, marks: str) -> pd.Series:
 
 def _are_lists(cells: pd.Series, marks: str) -> bool:
     """Whether the marks separate elements, and not the parts of a title, a name or a place."""
-    few = cells.iloc[:: len(cells) // 100 + 1]
+    few = cells.iloc[:: len(cells) // 100 + 1].str.slice(0, 500)
     if count(few, rf"[^\s{marks}]+").sum() > 4 * (count(few, f"[{marks}]") + 1).sum():
         return False
     parts = split_lists(_separated(cells, marks))

@@ -20,7 +20,7 @@ def as_text(values: pd.Series) -> pd.Series:
     if pd.api.types.is_float_dtype(values) or values.dtype == object:
         values = pd.Series(list(map(_plain, values)), index=values.index, dtype=object)
     text = values.astype("str")
-    return text.mask(text == "")
+    return text.mask(empty) if (empty := text == "").any() else text
 
 
 def _plain(value: object) -> object:

@@ -4,6 +4,7 @@ import datetime
 import gzip
 import json
 
+import duckdb
 import pandas as pd
 import pytest
 
@@ -334,3 +335,13 @@ def test_one_record_is_no_wrapper_and_two_tables_in_one_are_refused(tmp_path):
     write(tmp_path, {"two.json": json.dumps({"sales": rows, "returns": rows})})
     with pytest.raises(hr.HyperrecError, match="sales, returns could each be"):
         hr.load(tmp_path / "two.json")
+
+
+def test_daily_files_share_one_connection_which_is_then_closed(tmp_path, monkeypatch):
+    opened, connect = [], duckdb.connect
+    monkeypatch.setattr(duckdb, "connect", lambda **k: opened.append(connect(**k)) or opened[-1])
+    write(tmp_path, {f"orders_{day}.csv": f"user,item\nu{day},tent\n" for day in range(5)})
+    assert len(hr.load(tmp_path).users) == 5
+    (connection,) = opened
+    with pytest.raises(duckdb.ConnectionException):
+        connection.sql("select 1")

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from hyperrec.data.readers import limits
+from hyperrec.data.readers.database import one_connection
 from hyperrec.data.readers.header import Header, top_lines
 from hyperrec.data.table import Table
 from hyperrec.errors import HyperrecError
@@ -45,13 +46,12 @@ def _parse(
 ) -> pd.DataFrame:
     import duckdb
 
-    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     # DuckDB reads a path as a glob, and only UTF-8, so it gets a plainly named copy.
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config={**offline}) as database:
+    with tempfile.TemporaryDirectory() as folder, one_connection() as connect:
         copy = Path(folder, "rows.csv")
         copy.write_bytes(body.encode())
         try:
-            rows = database.read_csv(
+            rows = connect().read_csv(
                 str(copy),
                 auto_detect=False,
                 header=False,

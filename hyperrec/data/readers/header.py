@@ -12,6 +12,7 @@ from hyperrec.data.names import every_spelling, squash
 from hyperrec.data.numbers import parse_numbers
 from hyperrec.data.options import DataOptions
 from hyperrec.data.table import Empty, NotATable, Table
+from hyperrec.data.vocabulary import as_text
 from hyperrec.errors import HyperrecError, listing
 
 WITHIN = 30
@@ -116,7 +117,7 @@ class Header:
         for name, cells in columns:
             shape = re.sub(r"\d+", "0", name)
             alike = "0" in shape and cells.head(100).str.replace(r"\d+", "0", regex=True) == shape
-            if np.any(alike) or ((cells == name) & (frame != names).any(axis="columns")).any():
+            if np.any(alike) or (frame[cells == name] != names).any(axis=None):
                 raise HyperrecError(
                     f"{source}: {listing(names, 40)} is a row of data, not a header; "
                     f"{self._advice()}"
@@ -142,8 +143,7 @@ def top_lines(text: str) -> list[str]:
 
 
 def _stripped(cells: pd.Series) -> pd.Series:
-    text = cells.str.strip()
-    return text.mask(empty) if (empty := text == "").any() else text
+    return as_text(cells.str.strip())
 
 
 def _is_name(cell: str) -> bool:
