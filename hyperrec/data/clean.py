@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from hyperrec.data.event_kinds import event_column
 from hyperrec.data.guests import with_marks_settled, without_guests
 from hyperrec.data.ids import as_coded_ids, as_ids, without_placeholders
 from hyperrec.data.joins import check_match, check_spelling, key_column
@@ -23,6 +24,7 @@ from hyperrec.data.names import (
 from hyperrec.data.numbers import plain_numbers, require_numbers
 from hyperrec.data.options import DataOptions
 from hyperrec.data.order_lines import is_fixed_by_item
+from hyperrec.data.rating_column import rating_column
 from hyperrec.data.references import columns_of_references
 from hyperrec.data.table import Table
 from hyperrec.data.time_column import with_time_column
@@ -44,14 +46,17 @@ def clean_interactions(
 
     Returns:
         The rows, in which `user` and `item` are categorical; and the options under which later
-        rows of this log have the same guests.
+        rows of this log are read alike, though they may be too few to show what these do.
     """
     require_columns(table, (chosen_column(name, given) for name in INTERACTION_COLUMNS))
     table.frame = _plain_frame(table)
     usual = spellings("timestamp", given)
+    written, found = [*table.frame], {}
     table.frame, options = with_time_column(table, given)
     if options.timestamp and squash(options.timestamp) not in usual:
         notes.append(f"{table.source}: read the time from the column {options.timestamp!r}")
+        if options.timestamp in written:
+            found["timestamp"] = options.timestamp
     frame = _with_user_and_item(table, INTERACTION_COLUMNS, options)
     frame = _with_order_cells_repeated(frame)
     frame = _with_ids(frame, ["user", "item"], table, as_coded_ids)
@@ -90,7 +95,11 @@ def clean_interactions(
         if frame["split"].isna().any():
             odd = cells[frame["split"].isna()].iloc[0]
             raise HyperrecError(f"{table.where('split')}: {odd!r} is not train, valid or test")
-    return frame, settled
+    # These two are copied, so that tasks still find them under their own names.
+    for name, find, kind in (("event", event_column, "str"), ("rating", rating_column, "float64")):
+        if name not in frame and chosen_column(name, given) is None and (column := find(frame)):
+            frame[name], found[name] = frame[column].astype(kind), column
+    return frame, settled.model_copy(update=found)
 
 
 def _refuse_item_figures(frame: pd.DataFrame, table: Table, options: DataOptions) -> None:

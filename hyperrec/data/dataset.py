@@ -11,14 +11,12 @@ import pandas as pd
 
 from hyperrec.data.clean import clean_interactions, clean_nodes, clean_side_table
 from hyperrec.data.event_columns import event_columns
-from hyperrec.data.event_kinds import with_event_column
 from hyperrec.data.feedback import Feedback, FeedbackRule, infer_rule
 from hyperrec.data.groups import first_rows, opens_run, stable_order
 from hyperrec.data.kinds import Column
 from hyperrec.data.names import spellings, squash
 from hyperrec.data.options import DataOptions
 from hyperrec.data.order_lines import items_on_lines
-from hyperrec.data.rating_column import with_rating_column
 from hyperrec.data.side_pairs import SidePairs, find_side_pairs
 from hyperrec.data.table import Table
 from hyperrec.data.times import as_numbers
@@ -47,7 +45,7 @@ class Dataset:
         nodes: a table for each node type, with one row for each ID of its vocabulary.
         listed: for each node type with a table of its own, marks the nodes that the table has.
         side_pairs: the columns and tables that name pairs of the log, which a split must cut.
-        options: as given, with the marks for guests that were found.
+        options: as given, with the columns and the marks for guests that the cells showed.
         notes: what was left out or assumed while reading.
     """
 
@@ -68,8 +66,7 @@ class Dataset:
         self.notes += [note for source in sources.values() for note in source.notes]
         self._drop_ignored(sources)
         log = sources.pop("interactions")
-        events, self.options = clean_interactions(log, self.options, self.notes)
-        events = with_rating_column(with_event_column(events, self.options), self.options)
+        events, settled = clean_interactions(log, self.options, self.notes)
 
         # Other tables may spell the user and the item as the log does.
         alike = self.options.model_copy(update={n: log.written[n] for n in ("user", "item")})
@@ -120,6 +117,7 @@ class Dataset:
             },
             copy=False,
         )
+        self.options = settled
         self.side_pairs: SidePairs = find_side_pairs(self)
         self.columns = [self.side_pairs.retyped(column) for column in self.columns]
 

@@ -7,7 +7,6 @@ import pandas as pd
 
 from hyperrec.data.groups import first_rows
 from hyperrec.data.names import squash
-from hyperrec.data.options import DataOptions
 
 
 class Depth(IntEnum):
@@ -56,18 +55,16 @@ def depth_of(kind: str) -> Depth:
     return next((depth for depth, words in _WORDS.items() if re.search(words, name)), Depth.UNKNOWN)
 
 
-def with_event_column(events: pd.DataFrame, options: DataOptions) -> pd.DataFrame:
-    """The events, with a copy as `event` of the column whose cells are the names of events."""
-    if "event" in events or options.event == "":
-        return events
+def event_column(events: pd.DataFrame) -> str | None:
+    """The column whose cells are the names of events, if there is one."""
     for name, cells in events.drop(columns=["user", "item"]).items():
         if re.search(_COLUMN, squash(name)):
             sample = cells.iloc[:: len(cells) // _SAMPLE + 1].dropna().astype("str")
             shares = sample.value_counts(normalize=True)
             known = [kind for kind in shares.index[:_MOST_KINDS] if depth_of(kind)]
             if shares[known].sum() > 0.8:
-                return events.assign(event=cells.astype("str"))
-    return events
+                return str(name)
+    return None
 
 
 def last_in_funnel(kinds: pd.Series, pair: pd.Series) -> str | None:

@@ -5,7 +5,6 @@ import re
 import pandas as pd
 
 from hyperrec.data.names import squash
-from hyperrec.data.options import DataOptions
 
 _NAME = (
     "(?:star|user|customer|my|review|overall|book|movie|product|item)?(?:ratings?|stars)"
@@ -15,16 +14,12 @@ _SAMPLE = 50_000
 _ENOUGH_REPEATS = 10
 
 
-def with_rating_column(events: pd.DataFrame, options: DataOptions) -> pd.DataFrame:
-    """The events, with a copy as `rating` of the column that holds their stars, if one does."""
-    if "rating" in events or options.rating == "":
-        return events
+def rating_column(events: pd.DataFrame) -> str | None:
+    """The column that holds the events' stars, if there is one."""
     # Where nothing is reviewed, a `score` is as likely to be a model's, or a count.
     names = f"{_NAME}|score" if "review" in events else _NAME
-    for name in events:
-        if re.fullmatch(names, squash(name)) and _holds_stars(events, name):
-            return events.assign(rating=events[name].astype("float64"))
-    return events
+    named = (name for name in events if re.fullmatch(names, squash(name)))
+    return next((name for name in named if _holds_stars(events, name)), None)
 
 
 def _holds_stars(events: pd.DataFrame, name: str) -> bool:

@@ -192,3 +192,15 @@ def test_a_score_is_a_rating_beside_a_review_and_an_items_average_never_is():
 @pytest.mark.parametrize("kind", ["view_order", "buy_button_click", "paid_search", "return_visit"])
 def test_a_view_or_a_click_with_the_word_for_a_sale_is_only_interest(kind):
     assert meanings("event", ["one_click_purchase", kind]) == [TARGET, INTEREST]
+
+
+def test_an_update_reads_the_columns_that_its_run_found(tmp_path):
+    rows = checkerboard(60, 40, 6)[0]
+    rows["paid_at"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(rows.pop("position"), "D")
+    run = quick_fit(hr.Dataset(rows.assign(action=["view", "buy"] * 180)), "popular")
+    # Alone, these rows name too few known events, and their dates could describe the users.
+    today = pd.DataFrame({"user": np.repeat(["u1", "u2", "u3"], 3), "item": [*"abcdefghi"]})
+    today["paid_at"] = np.repeat(["2024-02-01", "2024-02-02", "2024-02-03"], 3)
+    today.assign(action=["view", "zoom", "buy"] * 3).to_csv(tmp_path / "today.csv", index=False)
+    known = hr.update(run, tmp_path / "today.csv", verbose=False).contents.tables["events"]
+    assert known["feedback"][known["part"] == "new"].tolist() == [INTEREST, INTEREST, TARGET] * 3
