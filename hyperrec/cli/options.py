@@ -50,6 +50,9 @@ RecipeName = Annotated[
         "spectral, ease, itemknn, transitions, buy-again, trending, popular, or a TOML file."
     ),
 ]
+Retire = Annotated[
+    bool | None, Option(help="Whether the earlier run's items that the catalogue lacks have left.")
+]
 PluginFiles = Annotated[
     list[Path] | None,
     Option(
@@ -154,16 +157,18 @@ def sharing(name: str, options: Callable[..., Any], command: Command) -> Command
 def with_data(command: Command) -> Command:
     """A command's parameter `data`, a data set, becomes DATA and the options that read it.
 
-    If the command has a `run`, the options that the run was trained with are the defaults.
+    If the command has a `run`, that is opened, and the options that read its data are the defaults.
     """
 
     @functools.wraps(command)
     def load(data: dict[str, Any], **given: Any) -> None:
         if "run" in given:
-            from hyperrec.run.store import read_manifest
+            from hyperrec.run.later_files import load_later
 
-            data = read_manifest(given["run"])["data_options"] | data
-        command(data=hr.load(**data), **given)
+            given["run"] = hr.load_run(given["run"])
+            command(data=load_later(given["run"], **data), **given)
+        else:
+            command(data=hr.load(**data), **given)
 
     return sharing("data", _reading, load)
 

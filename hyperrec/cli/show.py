@@ -118,7 +118,7 @@ def metrics(manifest: Mapping[str, Any], figures: Mapping[str, Any]) -> None:
         table(
             ["", *group], ([name, *(found.get(name) for found in group.values())] for name in names)
         )
-    if best and "valid" in figures:
+    if best and rivals and "valid" in figures:
         _say(f"the best cheap baseline on validation is {best['recipe']}")
     _protocol(manifest)
     if when := manifest.get("figures_from"):

@@ -16,6 +16,7 @@ from hyperrec.cli.options import (
     PluginFiles,
     RecipeName,
     Resume,
+    Retire,
     RunFolder,
     Seed,
     SplitMethod,
@@ -75,6 +76,7 @@ def train(
     warm_start: Annotated[
         Path | None, Option(metavar="RUN", help="Start from a run's weights.")
     ] = None,
+    retire: Retire = None,
     refit: Annotated[
         bool | None, Option(help="After measuring, go on briefly on all rows, as by default.")
     ] = None,
@@ -97,6 +99,7 @@ def train(
             split=split,
             split_seed=split_seed,
             warm_start=warm_start,
+            retire=retire,
             refit=refit,
             baselines=baselines,
             device=device,
@@ -117,9 +120,7 @@ def update(
     data: "Dataset",
     out: Annotated[Path, Option(metavar="RUN2", help="A new folder for the updated run.")],
     plugins: PluginFiles = None,
-    retire: Annotated[
-        bool | None, Option(help="Whether the items that the catalogue lacks have left it.")
-    ] = None,
+    retire: Retire = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Add new items, users and events without training. The old items' vectors stay."""

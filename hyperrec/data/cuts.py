@@ -31,8 +31,11 @@ class Cuts(NamedTuple):
         return {part: _spelled(cut, dated) for part, cut in self._asdict().items() if cut < np.inf}
 
 
-def find_cuts(data: Dataset, basket: np.ndarray, text: str) -> Cuts:
-    """The cuts that `TEST` or `VALID,TEST` names. One that is not named is chosen."""
+def find_cuts(data: Dataset, basket: np.ndarray, text: str, known_until: float) -> Cuts:
+    """The cuts that `TEST` or `VALID,TEST` names. One that is not named is chosen.
+
+    A chosen test starts after `known_until`, if any target does.
+    """
     if (times := data.times) is None:
         raise HyperrecError("the split 'time' needs a timestamp column with several times")
     given = [_parsed(date.strip(), data.dated) for date in text.split(",")] if text else []
@@ -44,6 +47,9 @@ def find_cuts(data: Dataset, basket: np.ndarray, text: str) -> Cuts:
             f"'time:{text}' leaves one side empty: the events run from {first} to {last}"
         )
     test = given[-1] if given else latest_share(data, basket, np.inf)
+    unknown = times > known_until
+    if not given and (unknown & (data.feedback == Feedback.TARGET)).any():
+        test = max(test, float(times[unknown].min()))
     return Cuts(given[0] if len(given) == 2 else latest_share(data, basket, test), test)
 
 

@@ -221,7 +221,7 @@ class Dataset:
             found = [
                 (t, c) for t in sources.values() for c in t.frame if squash(str(c)) == squash(name)
             ]
-            if not found:
+            if not (found or self.options.partial):
                 raise HyperrecError(f"no table has the column {name!r}, which is to be ignored")
             for table, column in found:
                 table.frame = table.frame.drop(columns=column)
@@ -231,7 +231,7 @@ class Dataset:
         present = {(column.node, column.name) for column in self.columns}
         for node, kinds in self.options.columns.items():
             for name in kinds:
-                if (node, name) not in present:
+                if (node, name) not in present and not self.options.partial:
                     raise HyperrecError(
                         f"columns.{node}.{name} is set, but there is no such column"
                     )

@@ -59,6 +59,14 @@ _EARLIEST, _LATEST = np.array(["1000", "2200"], dtype="datetime64[us]")
 _DAY = np.timedelta64(1, "D")
 
 
+class DatesInDoubt(HyperrecError):
+    """Several formats fit a column. `latest` has its last date in each."""
+
+    def __init__(self, message: str, latest: dict[str, pd.Timestamp] | None = None) -> None:
+        super().__init__(message)
+        self.latest = latest or {}
+
+
 def looks_like_date(text: pd.Series, expected: bool = False) -> pd.Series:
     """Marks the cells that have a date's shape. Where dates are `expected`, `01.03.24` has."""
     day = f"(?:{_DATE}|{_DOUBTFUL_DATE})" if expected else _DATE
@@ -120,9 +128,10 @@ def read_days_and_clocks(
     likely = {form: dates for form, dates in fitting.items() if not _years_are_days(form, dates)}
     (form, dates), *others = (likely or fitting).items()
     if rivals := [other for other, rival in others if not rival.equals(dates)]:
-        raise HyperrecError(
+        raise DatesInDoubt(
             f"{where}: the order of day, month and year in {cells.iloc[0]!r} is in doubt; pass "
-            f"--date-format {' or '.join(map(repr, [form, *rivals]))}"
+            f"--date-format {' or '.join(map(repr, [form, *rivals]))}",
+            {its: fitting[its].max() for its in (form, *rivals)},
         )
     if "%y" in form:  # strptime takes a birth in '55 for 2055
         dates = dates.mask(dates.dt.year >= 2040, dates - pd.DateOffset(years=100))

@@ -50,6 +50,8 @@ class DataOptions(Settings):
     """The lowest rating that is a like; by default half of the highest."""
     repeats: bool | None = None
     """Whether users return to items, in which case seen items are not masked."""
+    partial: bool = False
+    """The files may lack columns that `ignore` and `columns` name, as a day's files do."""
     ignore: tuple[str, ...] = ()
     """Columns to leave out, in whichever table has them."""
     columns: dict[str, dict[str, Kind]] = {}  # noqa: RUF012  (pydantic copies defaults)

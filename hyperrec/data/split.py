@@ -106,7 +106,11 @@ def describe_split(record: Mapping[str, Any]) -> str:
 
 
 def make_split(
-    data: Dataset, method: str | None = None, seed: int = 0, repeats: bool | None = None
+    data: Dataset,
+    method: str | None = None,
+    seed: int = 0,
+    repeats: bool | None = None,
+    known_until: float = -np.inf,
 ) -> Split:
     """Divide a data set's interactions into training, validation and test rows.
 
@@ -115,6 +119,7 @@ def make_split(
             `last` for one with only an order, and `random` for any other.
         seed: for the methods that draw.
         repeats: stands in for the rule that decides it, unless the data's own options say.
+        known_until: the time up to which a warm start has trained. A cut that is chosen is later.
     """
     if seed < 0:
         raise HyperrecError(f"a seed is 0 or more, not {seed}")
@@ -124,7 +129,7 @@ def make_split(
         method = "time" if data.dated else "last" if data.ordered else "random"
         method = "given" if "split" in data.interactions else method
     basket = baskets(data)
-    cuts = _cuts(data, method, basket)
+    cuts = _cuts(data, method, basket, known_until)
     period = None if cuts is None else cuts.periods(data)
 
     def assign(repeats: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -143,10 +148,10 @@ def make_split(
     return Split(data, method, seed, part, unit, scorable, repeats, cuts)
 
 
-def _cuts(data: Dataset, method: str, basket: np.ndarray) -> Cuts | None:
+def _cuts(data: Dataset, method: str, basket: np.ndarray, known_until: float) -> Cuts | None:
     name, _, dates = method.partition(":")
     if name == "time":
-        return find_cuts(data, basket, dates)
+        return find_cuts(data, basket, dates, known_until)
     if method != "given" or "split" not in data.interactions or not data.dated:
         return None
     # The user's own parts may be periods too. Validation rows are then cut at a date as well.

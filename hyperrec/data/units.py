@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from hyperrec.data.dataset import Dataset
+from hyperrec.data.event_kinds import Depth, depth_of
 from hyperrec.data.feedback import Feedback
 from hyperrec.data.groups import capped_weights, first_rows, is_first
 
@@ -33,7 +34,7 @@ def units(
     Where repeats are common, the events on an item form one unit for each purchase: the view and
     the cart stay with the buy that they lead to. No unit reaches from one `period` into another.
     """
-    pair, target = data.pair, data.feedback == Feedback.TARGET
+    pair, target = data.pair, _purchases(data)
     if period is not None:
         pair, basket = first_rows(pair, period), first_rows(basket, period)
     if repeats:
@@ -56,9 +57,17 @@ def units(
 
 def repeats_are_common(data: Dataset, basket: np.ndarray, rows: np.ndarray) -> bool:
     """Whether users come back to the items that they bought, judged on the given rows alone."""
-    rows = np.flatnonzero(rows & (data.feedback == Feedback.TARGET))
+    rows = np.flatnonzero(rows & _purchases(data))
     if not len(rows):
         return False
     rows = rows[is_first(data.pair[rows], basket[rows])]  # a duplicated line is no return
     share = np.average(~is_first(data.pair[rows]), weights=capped_weights(data.user_num[rows]))
     return bool(share >= COMMON_REPEATS)
+
+
+def _purchases(data: Dataset) -> np.ndarray:
+    """The targets. Where every row is one, a view before its purchase is still no repeat."""
+    if not (data.rule.all_rows and data.event_kinds):
+        return data.feedback == Feedback.TARGET
+    depths = np.array([*map(depth_of, data.event_kinds), Depth.UNKNOWN])
+    return depths[data.event_columns["kind"]] == depths[:-1].max()

@@ -68,7 +68,7 @@ class Voting(NamedTuple):
         if now is None or self.half_life is None:
             return worth
         time = histories.columns["time"]
-        day = ((time - time.min(initial=np.inf) // DAY * DAY) // DAY).astype(np.int64)
+        day = (time // DAY - time.min(initial=0) // DAY).astype(np.int64)
         once = is_first(histories.query, day, histories.item, feedback)
         return worth * once * 0.5 ** ((now - time) / DAY / self.half_life)
 

@@ -21,6 +21,7 @@ NO_ITEM = -1
 _SCORES_AT_ONCE = 2**22  # small enough to stay in the cache, and for malloc to reuse
 _FEWEST_AT_ONCE = 128  # with fewer queries, reading the items takes longer than the arithmetic
 _WORTH_A_SHORTLIST = 1024
+_MOST_DENSE, _DENSE_SHARE = 6_000, 0.02
 _LAST = torch.iinfo(torch.int64).min
 
 
@@ -131,6 +132,13 @@ class Ranker:
 
     def _by_votes(self, voters: sparse.csr_array, k: int, hidden: _Hidden) -> tuple[Tensor, Tensor]:
         """Only the items with a vote or a high prior can be among the best."""
+        if self._dense_votes is not None:
+            item, start = (self._tensor(x).long() for x in (voters.indices, voters.indptr[:-1]))
+            weight = self._tensor(voters.data.astype(np.float32))
+            sums = F.embedding_bag(
+                item, self._dense_votes, start, mode="sum", per_sample_weights=weight
+            )
+            return _best(hidden.mask(sums.add_(self._rows.T)), k)
         votes = (voters @ self._votes).tocoo()
         query, item, vote = map(self._tensor, (*votes.coords, votes.data))
         sunk = torch.cat([hidden.query, query[vote < 0]])
@@ -143,6 +151,14 @@ class Ranker:
         scores[live.cumsum(0)[item] - 1, query] += vote
         best, values = _best(hidden.among(columns).mask(scores.T), k)
         return columns[best], values
+
+    @cached_property
+    def _dense_votes(self) -> Tensor | None:
+        """Where each item votes for a good share of the others, sparse products are the slower."""
+        assert self._votes is not None
+        if self.count > _MOST_DENSE or self._votes.nnz < _DENSE_SHARE * self.count**2:
+            return None
+        return F.pad(self._tensor(self._votes.toarray()), (0, self.width - self.count))
 
     @cached_property
     def _columns(self) -> Tensor:

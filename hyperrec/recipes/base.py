@@ -68,8 +68,8 @@ class EventFeatures(Protocol):
     def of_histories(self, histories: Histories) -> Tensor: ...
 
 
-class Refit(NamedTuple):
-    """What the rows that a refit adds bring to the measured model."""
+class Additions(NamedTuple):
+    """What the rows that a refit or a warm start adds bring to a trained model."""
 
     new_items: np.ndarray
     """The numbers of those that had no training event."""
@@ -91,8 +91,10 @@ class Problem:
     """What an earlier run of this recipe chose on validation, for when there is none."""
     novelty: float = 1
     """The share of the training rows that a warm start of the same model has not trained on."""
-    refit: Refit | None = None
-    """If the model will get the weights of that earlier run, and so must have its shape."""
+    continues: bool = False
+    """Whether the model will get all weights of that earlier run, and so must have its plan."""
+    additions: Additions | None = None
+    """If the model starts from trained weights."""
     judged: np.ndarray | None = None
     """Marks the held-out rows that may take part in a choice; by default all."""
 

@@ -56,6 +56,9 @@ class CountingModel(Model):
     def outputs(self, histories: Mapping[str, Histories]) -> Counts:
         return self.counts
 
+    def validate(self) -> float:
+        return self.score(self.counts, self.problem.valid.sample(_QUERIES_TO_TUNE))
+
     def choices(self) -> dict[str, Any]:
         return self.chosen
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from hyperrec.data import Histories
+from hyperrec.data import Histories, Part, Split
 from hyperrec.recipes import RECIPES, Problem, Recipe
 from hyperrec.recipes.base import TrainSettings
 from hyperrec.recipes.counting import Counting
@@ -15,9 +15,15 @@ _UNTRIED = ("buy-again", "trending", "popular")
 
 
 def best_baseline(
-    rival_of: Recipe, problem: Problem, histories: Mapping[str, Histories]
+    rival_of: Recipe, problem: Problem, split: Split, histories: Mapping[str, Histories]
 ) -> dict[str, Any]:
-    """The `recipe` that is best on validation, its `chosen` settings and its `metrics`."""
+    """The `recipe` that is best on validation, its `chosen` settings and its `metrics`.
+
+    `split` is the one asked for. A warm start may have spoiled its validation rows for the model,
+    but not for a baseline.
+    """
+    if not len(problem.valid):
+        problem = replace(problem, split=split, valid=Histories.held_out(split, Part.VALID))
     problem, train = replace(problem, earlier={}), TrainSettings(metric=rival_of.train.metric)
     kinds = (RECIPES[name] for name in (RECIPES if len(problem.valid) else _UNTRIED))
     counting = [kind(train=train) for kind in kinds if issubclass(kind, Counting)]

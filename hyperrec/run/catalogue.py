@@ -1,14 +1,20 @@
 """Which items have left the catalogue, and so are never recommended."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from hyperrec.data import Dataset, Vocabulary
-from hyperrec.errors import HyperrecError
+from hyperrec.errors import HyperrecError, listing
 from hyperrec.run.run import Run
 
 
 def standing(
-    data: Dataset, items: Vocabulary, earlier: Run | None, retire: bool | None
+    data: Dataset,
+    items: Vocabulary,
+    earlier: Run | None,
+    retire: bool | None,
+    a_days_rows: bool = False,
 ) -> dict[str, np.ndarray]:
     """Marks the `items` that a catalogue has ever `listed`, and those since `retired` from it.
 
@@ -18,6 +24,7 @@ def standing(
         earlier: the run that is updated, or that a training starts from.
         retire: whether the catalogue of `data` is whole, so that what it lacks has left. With
             `None`, it is unless it looks like a list of additions.
+        a_days_rows: whether the events of `data` are new ones, and not the whole log.
     """
     now, before, retired = (np.zeros(len(items), dtype=bool) for _ in range(3))
     if "item" in data.listed:
@@ -27,9 +34,11 @@ def standing(
         then = earlier.contents.standing or _by_attributes(earlier)
         for marked, name in ((before, "listed"), (retired, "retired")):
             marked[rows[rows >= 0]] = then[name][rows >= 0]
-        if now.any() and (
-            _is_whole(data, items, now, before & ~retired) if retire is None else retire
-        ):
+        if retire is None:
+            sold = np.zeros_like(now)
+            sold[items.nums(data.vocabularies["item"].ids)[data.item_num]] = a_days_rows
+            retire = _is_whole(now[before & ~retired], sold[before & ~retired])
+        if retire and now.any():
             retired = before
     return {"listed": before | now, "retired": retired & ~now}
 
@@ -43,14 +52,21 @@ def _by_attributes(run: Run) -> dict[str, np.ndarray]:
     return {"listed": listed, "retired": np.zeros_like(listed)}
 
 
-def _is_whole(data: Dataset, items: Vocabulary, now: np.ndarray, on_sale: np.ndarray) -> bool:
-    if (leaving := np.count_nonzero(on_sale & ~now)) <= on_sale.sum() / 2:
+def retirement_notes(standing: Mapping[str, np.ndarray], items: Vocabulary) -> list[str]:
+    retired = items.ids[standing["retired"]]
+    note = (
+        f"{len(retired):,} items have left the catalogue, and are not offered: {listing(retired)}"
+    )
+    return [note] if len(retired) else []
+
+
+def _is_whole(kept: np.ndarray, sold: np.ndarray) -> bool:
+    """Of the items on sale so far, those that are still listed, and those of the day's rows."""
+    if not kept.any() or (kept == sold).all():
+        return False
+    if (leaving := np.count_nonzero(~kept)) <= len(kept) / 2:
         return True
-    named = np.zeros_like(now)
-    named[items.nums(data.vocabularies["item"].ids)[data.item_num]] = True
-    if not (on_sale & now).any() or (named[on_sale] == now[on_sale]).all():
-        return False  # only the new items, or those of the day's rows
     raise HyperrecError(
-        f"the catalogue lacks {leaving:,} of the run's {on_sale.sum():,} items; pass --retire if "
+        f"the catalogue lacks {leaving:,} of the run's {len(kept):,} items; pass --retire if "
         "they have left it, or --no-retire if the file holds only a part of it"
     )

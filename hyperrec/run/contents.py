@@ -41,7 +41,9 @@ class Contents:
     def histories(self, name: str) -> Histories:
         parts = {f: self.arrays["histories"][f"{name}/{f}"] for f in _HISTORY_FIELDS}
         columns = under(f"{name}/columns", self.arrays["histories"])
-        return Histories(**parts, num_items=self.manifest["nodes"]["item"], columns=columns)
+        items = self.manifest["nodes"]["item"]
+        items = items if name == "known" else self.manifest.get("measured_items", items)
+        return Histories(**parts, num_items=items, columns=columns)
 
     @cached_property
     def standing(self) -> dict[str, np.ndarray]:

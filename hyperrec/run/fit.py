@@ -11,7 +11,8 @@ from hyperrec.data import Dataset, load, make_split
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.plugins import Addition, gather
 from hyperrec.recipes import Recipe, make_recipe
-from hyperrec.run import store
+from hyperrec.run import store, warm
+from hyperrec.run.catalogue import standing
 from hyperrec.run.run import Run, load_run
 from hyperrec.run.training import Training
 from hyperrec.tasks import Interactions, Task, default_tasks
@@ -30,6 +31,7 @@ def fit(
     split: str | None = None,
     split_seed: int = 0,
     warm_start: Run | str | PathLike[str] | None = None,
+    retire: bool | None = None,
     refit: bool | None = None,
     baselines: bool = True,
     device: str = "cpu",
@@ -51,6 +53,7 @@ def fit(
         split: `time`, `time:TEST`, `time:VALID,TEST`, `last`, `random`, `cold-items:0.1`,
             `cold-users:0.1` or `none`. A log with dates is split at a date by default.
         warm_start: a run whose weights this one starts from.
+        retire: as for `hr.update`: whether its items that the catalogue lacks have left it.
         refit: after measuring, go on briefly on all rows but those marked as `test`, and keep the
             figures from before. It is on by default, unless the recipe only pretrains.
         baselines: also tune the cheap baselines, and keep the figures of the best one.
@@ -79,7 +82,7 @@ def fit(
             stack.enter_context(store.claim(folder, may_hold_a_run=resume or overwrite))
         data = as_dataset(data)
         repeats = None if source is None else not source.manifest["mask_seen"]
-        parts = make_split(data, split, split_seed, repeats)
+        parts = make_split(data, split, split_seed, repeats, warm.trained_until(source))
         chosen = _tasks_for(config, data, tasks, more_tasks)
         training = Training(
             chosen,
@@ -94,6 +97,7 @@ def fit(
             overwrite,
             not config.only_pretrains if refit is None else refit,
             baselines,
+            standing(data, data.vocabularies["item"], source, retire),
         )
         return training.run(config, parts)
 

@@ -5,6 +5,7 @@ import pandas as pd
 
 from hyperrec.data import Dataset, Feedback, Vocabulary
 from hyperrec.data.groups import first_rows
+from hyperrec.data.names import squash
 from hyperrec.data.times import as_numbers
 from hyperrec.errors import HyperrecError
 from hyperrec.run.contents import EVENT_COLUMNS
@@ -42,6 +43,9 @@ def _had(
     """Marks the given rows that are among the old ones."""
     shared = [name for name in ("feedback", "event") if name in old and name in given]
     both = pd.concat([rows[shared] for rows in (old, given)], ignore_index=True)
+    if "event" in both:
+        codes, kinds = pd.factorize(both["event"].fillna(""))
+        both["event"] = pd.factorize(kinds.map(squash))[0][codes]
     key = first_rows(pair_codes((old, given), nodes), *(both[name] for name in shared))
     order = next((name for name in ("timestamp", "position") if name in old), None)
     if order is None:

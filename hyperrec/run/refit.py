@@ -10,7 +10,7 @@ from torch import Tensor
 
 from hyperrec.data import Split, Vocabulary
 from hyperrec.recipes import Model
-from hyperrec.recipes.base import Refit
+from hyperrec.recipes.base import Additions
 from hyperrec.run.warm import copy_rows
 from hyperrec.tasks import CompiledTask
 from hyperrec.training import Stage
@@ -48,15 +48,17 @@ class Measured(NamedTuple):
                 return False
         return True
 
-    def refit_on(self, split: Split) -> Refit:
-        item, before = split.data.item_num, self.split.training_rows
-        added = item[split.training_rows & ~before]
-        new = added[np.isin(added, item[before], invert=True, kind="table")]
-        return Refit(np.unique(new), len(new) / max(len(added), 1))
-
     def brief_stages(self, model: Model) -> list[Stage]:
         """An eighth of the steps that it was trained for, on the rows of the model's problem."""
         ran = Counter(record["stage"] for record in self.manifest["log"])
         growth = model.problem.split.training_rows.sum() / self.split.training_rows.sum()
         stages = model.refit_stages(ran)
         return [stage.shortened(_SHARE_OF_STEPS / growth) for stage in stages if stage.epochs]
+
+
+def additions(split: Split, trained: np.ndarray) -> Additions:
+    """What the split's training rows add to the rows that the weights were `trained` on."""
+    item = split.data.item_num
+    added = item[split.training_rows & ~trained]
+    new = added[np.isin(added, item[trained], invert=True)]
+    return Additions(np.unique(new), len(new) / max(len(added), 1))

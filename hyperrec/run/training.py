@@ -28,10 +28,10 @@ from hyperrec.recipes import Model, Pretrained, Problem, Recipe
 from hyperrec.recipes.counting import popularity, without_votes
 from hyperrec.run import record, store, warm
 from hyperrec.run.baselines import best_baseline
-from hyperrec.run.catalogue import standing
+from hyperrec.run.catalogue import retirement_notes
 from hyperrec.run.contents import LONGEST_LIST, Contents, collect
 from hyperrec.run.identity import identity_of, require_agreement
-from hyperrec.run.refit import Measured
+from hyperrec.run.refit import Measured, additions
 from hyperrec.run.run import Run
 from hyperrec.run.survey import reading_notes
 from hyperrec.tasks import CompiledTask, Task, compile_tasks
@@ -69,6 +69,7 @@ class Training:
     overwrite: bool
     refit: bool
     baselines: bool
+    standing: Mapping[str, np.ndarray]
     seconds: dict[str, float] = field(default_factory=dict)
 
     def run(self, config: Recipe, split: Split) -> Run:
@@ -80,11 +81,12 @@ class Training:
             raise HyperrecError("every training interaction has the weight 0")
         config.check(split, warm=self.source is not None)
         trained = warm.already_trained(split, self.source)
-        split, scored, notes = self._worth_holding_out(config, split, trained)
+        asked, (split, scored, notes) = split, self._worth_holding_out(config, split, trained)
         histories = {"known": Histories.known(split)}
         for part in (Part.VALID, Part.TEST):
             histories[part.name.lower()] = Histories.held_out(split, part, scored & split.targets)
         notes += record.notes_on_scoring(split, histories)
+        notes += retirement_notes(self.standing, split.data.vocabularies["item"])
 
         same = self.source and warm.same_model(config, self.source.manifest)
         if self.source and same and not split.rows(Part.VALID).any():
@@ -104,6 +106,10 @@ class Training:
             return done
 
         result = self._measure(config, built, histories, scored, identity, refits)
+        if self.baselines and result.manifest["metrics"]:
+            with self._timed("baselines"):
+                baseline = best_baseline(config, built.model.problem, asked, histories)
+            result.manifest["baseline"] = baseline
         if refits:
             hyperedges = {c.task.name: c.hyperedges for c in built.compiled}
             measured = Measured(result.manifest, built.model.state_dict(), hyperedges, split)
@@ -125,7 +131,7 @@ class Training:
             result.outputs,
             result.lists,
             warm.trained_rows(serving, self.source),
-            standing(split.data, split.data.vocabularies["item"], self.source, retire=True),
+            self.standing,
         )
         if self.folder is not None:
             store.write(contents, self.folder)
@@ -165,7 +171,8 @@ class Training:
             problem = replace(problem, valid=valid.take(np.flatnonzero(~unjudged)))
         problem = replace(problem, judged=scored)
         if source and warm.same_model(config, source.manifest):
-            problem = replace(problem, earlier=source.manifest["chosen"])
+            added = additions(split, trained & split.data.positive)
+            problem = replace(problem, earlier=source.manifest["chosen"], additions=added)
             if [task["name"] for task in source.manifest["tasks"]] == [
                 c.task.name for c in compiled
             ]:
@@ -242,8 +249,6 @@ class Training:
             metrics, lists = record.metrics(outputs, histories, problem, LONGEST_LIST * refits)
             popular, _ = record.metrics(without_votes(popularity(split)), histories, problem)
             ratings = record.ratings(model, scored)
-        with self._timed("baselines"):
-            baseline = best_baseline(config, problem, histories) if self.baselines and lists else {}
         manifest = {
             "hyperrec": __version__,
             "recipe": config.name,
@@ -258,7 +263,6 @@ class Training:
             **of_model,
             "metrics": metrics,
             "popularity": popular,
-            "baseline": baseline,
             **ratings,
             "notes": notes + late_notes,
             "identity": identity,
@@ -284,8 +288,9 @@ class Training:
             problem, compiled, _ = self._problem(
                 config, split, tasks, pretrained, none, chosen if continues else None
             )
-            refit = measured.refit_on(split) if continues else None
-            model = self._model(config, replace(problem, earlier=chosen, refit=refit))
+            problem = replace(problem, earlier=chosen, continues=continues)
+            added = additions(split, measured.split.training_rows) if continues else None
+            model = self._model(config, replace(problem, additions=added))
             return _Built(model, compiled, [])
 
         built = build(continues=True) if config.can_continue(split, chosen) else None

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from hyperrec import __version__
 from hyperrec.console import Reporter
-from hyperrec.data import Dataset, Histories, Split, Train, load
+from hyperrec.data import Dataset, Histories, Split, Train
 from hyperrec.data.event_columns import event_columns
 from hyperrec.data.feedback import FeedbackRule
 from hyperrec.errors import HyperrecError, listing
@@ -25,9 +25,10 @@ from hyperrec.recipes.placing import place
 from hyperrec.recipes.snapshot import EVERYWHERE, NewItems, Snapshot, padded
 from hyperrec.run import contents as saved
 from hyperrec.run import record, store
-from hyperrec.run.catalogue import standing
+from hyperrec.run.catalogue import retirement_notes, standing
 from hyperrec.run.fit import as_dataset
 from hyperrec.run.growth import grown_tasks
+from hyperrec.run.later_files import load_later
 from hyperrec.run.new_events import joined_events
 from hyperrec.run.run import Run, load_run
 from hyperrec.run.serving import recipe_of, restore
@@ -55,7 +56,7 @@ def update(
     with ExitStack() as stack:
         folder = stack.enter_context(store.claim(Path(out), overwrite)) if out else None
         if isinstance(data, str | PathLike):
-            data = load(data, **run.manifest["data_options"])
+            data = load_later(run, path=data)
         updated = Run(_Update(run, as_dataset(data), plugins, retire, reporter).contents())
         reporter.say(*updated.manifest["updates"][-1]["notes"])
         if folder:
@@ -83,9 +84,10 @@ class _Update:
         for node, ids in given.items():
             self.nodes[node] = self.nodes[node].extended(ids)
         self.scenarios = list(dict.fromkeys([*run.manifest["scenarios"], *data.scenarios]))
-        self.standing = standing(data, self.nodes["item"], run, retire)
         data = data.read_by(_rule_of(run, data))
         self.events, self.is_new = joined_events(run, data, self.nodes)
+        mostly_new = self.is_new.sum() > len(data.interactions) / 2
+        self.standing = standing(data, self.nodes["item"], run, retire, mostly_new)
         self.user, self.item = (self.nodes[node].nums(self.events[node]) for node in given)
         kinds = self.events["event"].dropna().unique() if "event" in self.events else []
         self.kinds = list(dict.fromkeys([*run.manifest.get("event_kinds", []), *kinds]))
@@ -101,20 +103,23 @@ class _Update:
     def contents(self) -> saved.Contents:
         old, before = self.run.contents, self.run.contents.outputs()
         if isinstance(before, Counts):
-            counts = recipe_of(old).recounted(before, self.known, old.manifest.get("chosen", {}))
+            given = old.manifest["split"]["method"] == "given"
+            past = self._histories(((self.events["part"] != "test") | (not given)).to_numpy())
+            counts = recipe_of(old).recounted(before, past, old.manifest.get("chosen", {}))
             arrays, notes = saved.output_arrays(counts), []
         else:
             outputs, snapshots = self._vectors(before)
             arrays = saved.output_arrays(outputs) | saved.snapshot_arrays(snapshots)
             notes = record.check_outputs(outputs)
-        for group in ("ratings", "said"):
+        for group in ("ratings", "said", "lists"):
             arrays |= within(group, old.output_group(group))
+        held_out = {part: old.histories(part) for part in old.output_group("lists")}
         return saved.Contents(
             self._manifest(notes),
             {
                 "weights": old.arrays["weights"],
                 "outputs": arrays,
-                "histories": saved.history_arrays({"known": self.known}),
+                "histories": saved.history_arrays({"known": self.known} | held_out),
                 "hypergraphs": saved.graph_arrays(self.tasks),
             },
             old.tables
@@ -126,15 +131,13 @@ class _Update:
         manifest = self.run.manifest
         added = {f"{node}s": len(self.nodes[node]) - self.counts[node] for node in ("item", "user")}
         added["events"] = int(self.is_new.sum())
-        retired = list(self.nodes["item"].ids[self.standing["retired"]])
         unknown = [
             f"{task}: left out {len(names):,} values that training never saw: {listing(names)}"
             for task, names in self.unknown.items()
         ]
         notes = [
             "added " + ", ".join(f"{n:,} {kind}" for kind, n in added.items()),
-            *[f"{len(retired):,} items have left the catalogue: {listing(retired)}"]
-            * bool(retired),
+            *retirement_notes(self.standing, self.nodes["item"]),
             *unknown,
             *notes,
         ]
@@ -143,12 +146,13 @@ class _Update:
             "notes": notes,
         }
         ids = [self.events[["user", "item"]], *(its.ids for its in self.nodes.values())]
-        ids.append(pd.Index(retired, dtype="str"))
+        ids.append(self.nodes["item"].ids[self.standing["retired"]])
         facts["digest"] = str([int(pd.util.hash_pandas_object(its).sum()) for its in ids])
         return manifest | {
             "hyperrec": __version__,
             "format": saved.FORMAT,
             "nodes": {node: len(ids) for node, ids in self.nodes.items()},
+            "measured_items": manifest.get("measured_items", self.counts["item"]),
             "scenarios": self.scenarios,
             "event_kinds": self.kinds,
             "figures_from": manifest.get("figures_from", "before the update"),
@@ -243,5 +247,10 @@ def _rule_of(run: Run, data: Dataset) -> FeedbackRule:
         raise HyperrecError(
             "the data has kinds of events, and the run's had none; train it again, with "
             "--warm-start, or leave that column out with --ignore"
+        )
+    if rule.targets not in (None, [""]) and "event" not in data.interactions:
+        raise HyperrecError(
+            f"the run's targets are the events {listing(rule.targets or [])}, and the data has no "
+            'kinds of events; name that column in dataset.toml, as event = "NAME"'
         )
     return rule

@@ -119,6 +119,13 @@ def trained_rows(split: Split, source: Run | None) -> pd.DataFrame:
     return pd.concat([earlier, rows]).drop_duplicates()
 
 
+def trained_until(source: Run | None) -> float:
+    """The time of the last row that a warm start has trained on."""
+    if source is None or "timestamp" not in (trained := source.contents.tables["trained"]):
+        return -np.inf
+    return float(trained["timestamp"].max())
+
+
 def already_trained(split: Split, source: Run | None) -> np.ndarray:
     """Marks the rows that the warm start has trained on."""
     if source is None:

@@ -134,7 +134,7 @@ class Fused(Recipe):
             shape = shape.model_copy(update=sizes)
         earlier, plan = problem.earlier, make_plan(problem.split, shape, self.train)
         read = plan.sequence, text_columns(problem.split.data)
-        if problem.refit:
+        if problem.continues:
             plan = Plan.of(earlier)
         elif (earlier.get("sequence"), earlier.get("text_columns")) == read:  # no encoder is new
             plan = make_plan(problem.split, shape, self.train, problem.novelty)

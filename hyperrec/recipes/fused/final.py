@@ -50,7 +50,7 @@ class FinalVectors:
             numbers, shares = scenario_shares(split, most=plan.spectral // 4)
             shares_there = on_device(shares, problem.device)
             counted = CountedPart(graphs, problem.pretrained.text, plan, numbers, shares_there)
-            unforeseen = problem.refit.unforeseen if problem.refit else 0
+            unforeseen = problem.additions.unforeseen if problem.additions else 0
             self.blend = Blend(
                 self.items, counted, plan, bool(described.any()), earlier, unforeseen
             )

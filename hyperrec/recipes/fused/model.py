@@ -51,8 +51,8 @@ _TEXT_ENCODERS = {"sentence": "sentence embeddings", "precise": "attention exper
 _TEXT_MODEL_LR = 3e-5
 LATER_RATE = 0.15
 """The share of the learning rate for a stage that starts from trained weights."""
-_REFIT_RATE, _REFIT_DESCENT = 0.5, 0.3
-"""A refit has few steps in which to learn items that have had no event so far."""
+_REFIT_RATE = 0.5
+_DESCENT_RATE = 0.3
 
 
 class Frozen(NamedTuple):
@@ -114,26 +114,31 @@ class FusedModel(Model):
     def stages(self) -> list[Stage]:
         name = "universal" if self.plan.sequence == "precise" else "train"
         thaw = self.shape.thaw if self.text_layer else "never"
-        stages = [replace(self.stage(name, self.plan.epochs, thawed=thaw == "always"), fresh=True)]
+        first = self.stage(name, self.plan.epochs, thawed=thaw == "always")
+        stages = [replace(self.catching_up(first), fresh=True)]
         if thaw == "after":
             stages.append(self.stage("thaw", -(-self.plan.epochs // 8), LATER_RATE, thawed=True))
         return stages
 
     def refit_stages(self, ran: Counter[str]) -> list[Stage]:
-        return [self.refit_stage("refit", ran["train"] + ran["universal"], _REFIT_RATE)]
+        stage = self.stage("refit", ran["train"] + ran["universal"], _REFIT_RATE)
+        return [self.catching_up(stage)]
 
-    def refit_stage(self, name: str, epochs: int, rate: float) -> Stage:
+    def catching_up(self, stage: Stage) -> Stage:
+        """From trained weights, there are few steps in which to learn a sudden best-seller."""
+        if not (additions := self.problem.additions):
+            return stage
+        table = self.network.ids.weight
+
         @torch.no_grad()
         def prepare() -> None:
-            """Without events an item went without its ID vector, which is still random."""
-            assert self.problem.refit
-            self.network.ids.weight[self.tensor(self.problem.refit.new_items)] = 0
+            # Without events an item went without its ID vector, which is still random.
+            table[self.tensor(additions.new_items)] = 0
 
         def optimizers() -> list[Optimizer]:
-            """Adam moves every row alike. Plain descent lets a sudden best-seller catch up."""
-            return [*stage.optimizers(), SGD([self.network.ids.weight], _REFIT_DESCENT)]
+            # Adam moves every row alike, and plain descent each by the number of its events.
+            return [*stage.optimizers(), SGD([table], _DESCENT_RATE)]
 
-        stage = self.stage(name, epochs, rate)
         return replace(stage, prepare=prepare, optimizers=optimizers)
 
     def stage(self, name: str, epochs: int, rate: float = 1, thawed: bool = False) -> Stage:

@@ -76,7 +76,7 @@ class PreciseModel(Extension):
         self.settings = settings
         numbers = chosen_scenarios(self.problem.split, settings)
         self.verdicts: dict[str, dict[str, Any]] = {}
-        if self.problem.refit:
+        if self.problem.continues:
             self.verdicts = dict(self.problem.earlier["scenarios"])
             names = self.problem.split.data.scenarios
             serving = [name for name, verdict in self.verdicts.items() if verdict["serves"]]
@@ -96,13 +96,11 @@ class PreciseModel(Extension):
     def refit_stages(self, ran: Counter[str]) -> list[Stage]:
         loss: Negatives = "users" if self.settings.negatives == "users" else "items"
         stages = [
-            model.refit_stage(
-                f"refit {model.name}", ran[f"{model.name}, against {loss}"], LATER_RATE
-            )
+            model.stage(f"refit {model.name}", ran[f"{model.name}, against {loss}"], LATER_RATE)
             for model in self.models
         ]
         return self.inner.refit_stages(ran) + [
-            replace(stage, loss=partial(model.loss, against=loss))
+            replace(model.catching_up(stage), loss=partial(model.loss, against=loss))
             for stage, model in zip(stages, self.models, strict=True)
         ]
 
