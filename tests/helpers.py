@@ -18,9 +18,9 @@ from hyperrec.training import Checkpoint
 
 TRAINED_RECIPES = ["fused", "uprth", "precise", "said", "mpt", "ubert", "sasrec", "lightgcn"]
 EMBEDDING_RECIPES = [*TRAINED_RECIPES, "spectral"]
-IMPERSONAL_RECIPES = ["buy-again", "trending", "popular"]
-"""They offer a user no new item that they do not offer to all."""
-RECIPES = [*EMBEDDING_RECIPES, "ease", "transitions", "itemknn", *IMPERSONAL_RECIPES]
+PERSONAL_RECIPES = [*EMBEDDING_RECIPES, "ease", "transitions", "itemknn"]
+"""They tell which new items suit a user."""
+RECIPES = [*PERSONAL_RECIPES, "buy-again", "trending", "popular"]
 TEXT_RECIPES = ["precise", "said", "mpt"]
 SEED = 0
 """Added to the seed of every `quick_fit`. pytest's `--seed` sets it."""
@@ -106,9 +106,12 @@ def whole_fit(data, recipe, settings=None, **options):
 @cache
 def learned_board(recipe):
     """A run that has learned the checkerboard. Tests share it, so they must not change it."""
-    data = hr.Dataset(*checkerboard())
+    (rows, items), words = checkerboard(), ["aaa bab", "cdc ddd", "efe fff", "ghg hhh"]
+    if recipe == "ubert":
+        reviews = [f"good {words[int(item[1:]) % 4]}" for item in rows["item"]]
+        rows = rows.assign(review=reviews, rating=3 + rows["position"] % 3)
+    data = hr.Dataset(rows, items)
     if recipe in TEXT_RECIPES:
-        words = ["aaa bab", "cdc ddd", "efe fff", "ghg hhh"]
         numbers = data.items["item"].str[1:].astype(int)
         data = with_titles(data, [f"{words[n % 4]} {n}" for n in numbers])
     return whole_fit(data, recipe, {"train.epochs": 20})

@@ -76,7 +76,7 @@ def test_an_encoder_that_reads_interactions_follows_the_folds(board):
         return train.interactions["item"].value_counts()
 
     quick_fit(board, "fused", plugins=counts)
-    assert seen == [360, 270, 270, 270, 270]
+    assert seen == [360, 270, 270, 270, 270, 480, 360, 360, 360, 360]  # and then the refit
 
 
 @both_recipes

@@ -203,7 +203,9 @@ def _midpoint(ratings: pd.Series) -> float | None:
         return None
     if bottom < 0 or ratings.dropna().isin([0, 1]).all():
         return 0 if bottom < 0 else 0.5
-    if ratings.count() >= _ENOUGH_TO_DOUBT and (low := (ratings.dropna() < top / 2).mean()) > 0.5:
+    shares = ratings.value_counts(normalize=True)
+    low, odd = shares[shares.index < top / 2].sum(), shares[top] < 0.05 or shares.idxmax() == 0
+    if ratings.count() >= _ENOUGH_TO_DOUBT and low > 0.5 and odd:
         raise HyperrecError(
             f"{low:.0%} of the ratings are below {top / 2:g} of {top:g}, so they may be counts, or "
             "0 may mean none; give the lowest that is a like with --min-rating"

@@ -36,7 +36,7 @@ class Measured(NamedTuple):
         models = [its for its in model.modules() if isinstance(its, Model)]
         task_of = {table: task for its in models for task, table in its.hyperedge_tables().items()}
         state = model.state_dict(keep_vars=True)
-        if state.keys() != self.weights.keys():
+        if state.keys() - self.weights.keys():
             return False
         for key, new in state.items():
             old = self.weights[key]

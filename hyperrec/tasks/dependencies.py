@@ -151,6 +151,6 @@ def _in_a_librarys_import(frame: FrameType | None) -> bool:
     """What a library reads as it loads, such as a cache of fonts, belongs to the machine."""
     while frame and frame.f_code.co_name != "<module>":
         frame = frame.f_back
-    if frame is None or frame.f_globals.get("__name__") == "__main__":
-        return False
+    if not (frame and frame.f_back and "importlib" in frame.f_back.f_code.co_filename):
+        return False  # the main program, which a library may have started
     return _is_installed(frame.f_code.co_filename)

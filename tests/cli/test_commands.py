@@ -125,7 +125,7 @@ def test_csv_holds_ids_verbatim_unless_a_spreadsheet_would_run_them(cli):
         ("train a.csv --out new --task empty.py", "defines no task"),
         ("train a.csv --out run", "already holds a run"),
         ("train a.csv --out a.csv", "is a file"),
-        ("inspect run", "could each be the interactions"),
+        ("inspect run", "no interactions file"),
         ("evaluate missing", "not a run"),
         ("recommend run -k 0", "k must be"),
         ("explain run nobody x", "no user 'nobody'"),

@@ -56,6 +56,20 @@ def test_one_option_counts_every_row():
     assert list(run.recommend("u199", 1)["item"]) == ["junk"]
 
 
+def test_a_view_before_its_purchase_is_no_repeat_even_then():
+    bought = checkerboard()[0].assign(event="buy")
+    rows = pd.concat([bought.assign(event="view", position=bought["position"] - 0.5), bought])
+    assert not make_split(hr.Dataset(rows, target="all")).repeats
+
+
+@pytest.mark.parametrize("ratings", [[0] * 70 + [8] * 30, [1] * 80 + [2] * 18 + [9] * 2])
+def test_ratings_that_may_be_blanks_or_counts_are_refused(ratings):
+    rows = checkerboard()[0][:100].assign(rating=ratings)
+    with pytest.raises(hr.HyperrecError, match="--min-rating"):
+        make_split(hr.Dataset(rows))
+    assert (hr.Dataset(rows, min_rating=0).feedback == TARGET).all()
+
+
 def test_recboles_label_is_read(tmp_path):
     (tmp_path / "x.inter").write_text(
         "user_id:token\titem_id:token\tlabel:float\na\tx\t1\na\ty\t0\n"

@@ -210,7 +210,7 @@ def test_hypergraphs_from_frames_and_from_a_run(board):
     assert hr.Hypergraphs.from_frames({"authors": frame}, "paper").ids["paper"] == ["2", "10"]
     with pytest.raises(hr.HyperrecError, match="has the paper 10, and ids does not"):
         hr.Hypergraphs.from_frames({"authors": frame}, "paper", ids=[2])
-    saved, compiled = quick_fit(board).hypergraphs(), hr.hypergraphs(board)
+    saved, compiled = quick_fit(board, refit=False).hypergraphs(), hr.hypergraphs(board)
     assert len(compiled["user.interactions"]) == 60 * 6  # the training rows
     assert list(saved.over("item")) == list(compiled.over("item"))
     for task in compiled:

@@ -9,7 +9,7 @@ import torch
 from helpers import (
     AWKWARD_IDS,
     EMBEDDING_RECIPES,
-    IMPERSONAL_RECIPES,
+    PERSONAL_RECIPES,
     RECIPES,
     TEXT_RECIPES,
     checkerboard,
@@ -45,7 +45,7 @@ def shop_run(shop):
     return cache(lambda recipe: fit_with_parts(shop, recipe))
 
 
-@pytest.mark.parametrize("recipe", [r for r in RECIPES if r not in IMPERSONAL_RECIPES])
+@pytest.mark.parametrize("recipe", PERSONAL_RECIPES)
 def test_it_learns_a_checkerboard(recipe):
     # Three unseen items are of the user's own group, and one of them is held out.
     assert learned_board(recipe).evaluate(3)["test"]["recall@3"] > 0.9  # chance is 0.09

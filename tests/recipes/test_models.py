@@ -160,8 +160,10 @@ def test_with_folds_no_step_sees_its_targets(board, recipe, folds, monkeypatch):
 
 
 def test_the_winning_penalty_alone_gives_the_same_run(board):
-    together = quick_fit(board, settings={"train.l2": [1e6, 0.01]})
-    assert together.embeddings().equals(quick_fit(board, settings={"train.l2": 0.01}).embeddings())
+    together, alone = (
+        quick_fit(board, settings={"train.l2": l2}, refit=False) for l2 in ([1e6, 0.01], 0.01)
+    )
+    assert together.embeddings().equals(alone.embeddings())
 
 
 def test_a_history_of_untrained_items_gets_the_fallback_and_no_zero_vector():

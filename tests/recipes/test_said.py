@@ -134,7 +134,7 @@ def test_the_vectors_place_new_items_and_the_controls_do_not(recipe):
 
     def own_group(**settings):
         settings = base | {"train.epochs": 12, "said.lr": 0.1} | settings
-        run = quick_fit(data, recipe, settings, split="cold-items:0.3", tasks=[])
+        run = quick_fit(data, recipe, settings, split="cold-items:0.3", tasks=[], refit=False)
         cold = run.contents.tables["events"].query("part == 'test'")["item"].unique()
         best = (run.embeddings("user") @ run.embeddings().loc[cold].T).idxmax(axis="columns")
         return np.mean([int(u[1:]) % 4 == int(i[1:]) % 4 for u, i in best.items()])

@@ -38,7 +38,7 @@ def reviews(users=120, items=60, each=7, seed=0):
 
 
 def untrained(frame, **settings):
-    split, chosen = make_split(hr.Dataset(frame)), UbertSettings(**settings)
+    split, chosen = make_split(hr.Dataset(frame, target="all")), UbertSettings(**settings)
     corpus = Corpus(split, chosen, language_model(), 24, CPU, Reporter(verbose=False))
     valid, folds = Histories.held_out(split, Part.VALID), Folds(split, 4, ordered=False)
     ubert = UBert(Problem(split, None, folds, valid, CPU), corpus, chosen).eval()
@@ -52,7 +52,7 @@ def trained(tmp_path_factory):
     settings = {"train.epochs": 20, "ubert.epochs": 20, "ubert.lr": 0.003}
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HYPERREC_CACHE", str(folder.parent / "cache"))
-        quick_fit(hr.Dataset(reviews()), "ubert", settings, out=folder)
+        quick_fit(hr.Dataset(reviews(), target="all"), "ubert", settings, out=folder, refit=False)
     return folder
 
 
@@ -90,13 +90,27 @@ def test_a_pairs_own_review_reaches_neither_side(part):
         assert part == "known" or (split.part[read] < max(part, 1)).all()
 
 
+def test_low_ratings_are_learned_and_predicted_though_no_ranking_is_scored_on_them():
+    frame = reviews(30, 20)
+    frame["split"] = frame["position"].map({5: "valid", 6: "test"}).fillna("train")
+    default, every_row = (
+        quick_fit(hr.Dataset(frame, target=target), "ubert").evaluate()["test"]
+        for target in (None, "all")
+    )
+    assert default["queries"] == len(frame.query("position == 6 and rating == 5")) < 30
+    assert default["mse"] == every_row["mse"]
+
+
 def test_a_test_rows_review_and_rating_do_not_change_its_prediction():
     frame = reviews(30, 20)
     last = frame["position"] == 6
     other = frame.assign(
         review=frame["review"].mask(last, "x"), rating=frame["rating"].mask(last, 3)
     )
-    runs = [quick_fit(hr.Dataset(f), "ubert", {"ubert.biases": False}) for f in (frame, other)]
+    runs = [
+        quick_fit(hr.Dataset(f, target="all"), "ubert", {"ubert.biases": False}, refit=False)
+        for f in (frame, other)
+    ]
     first, second = (run.predict(frame[last])["prediction"] for run in runs)
     assert first.equals(second)
     assert first.nunique() > 10
@@ -154,7 +168,8 @@ def test_it_learns_what_biases_cannot(trained):
 @pytest.mark.parametrize("seed", range(3))
 def test_pretraining_learns_the_rating_from_any_start(seed):
     settings = {"train.epochs": 4, "ubert.epochs": 1, "model.dim": 8}
-    log = quick_fit(hr.Dataset(reviews()), "ubert", settings, seed=seed).manifest["log"]
+    data = hr.Dataset(reviews(), target="all")
+    log = quick_fit(data, "ubert", settings, seed=seed, refit=False).manifest["log"]
     assert log[3]["loss"]["review's rating"] < 0.1  # the mean rating gets 1
 
 
@@ -234,8 +249,8 @@ def test_each_stage_resumes_to_the_unbroken_result(stage, tmp_path, monkeypatch)
     whole = quick_fit(data, "ubert", settings)
     with interrupted((stage, 2)):
         quick_fit(data, "ubert", settings, out=tmp_path)
-    with pytest.raises(hr.HyperrecError, match="the reviews changed"):
-        changed = hr.Dataset(reviews(30, 20).assign(rating=2))
+    with pytest.raises(hr.HyperrecError, match=r"the reviews.* changed"):
+        changed = hr.Dataset(reviews(30, 20).assign(review="good"))
         quick_fit(changed, "ubert", settings, out=tmp_path, resume=True)
     resumed = quick_fit(data, "ubert", settings, out=tmp_path, resume=True)
     assert [r["loss"] for r in resumed.manifest["log"]] == [

@@ -65,7 +65,39 @@ def test_the_same_rows_with_coarser_times_add_nothing(export, repeats):
         )
 
 
-def test_nor_are_they_scored_after_a_warm_start():
+def test_nor_do_they_with_their_kinds_in_capitals_and_without_kinds_they_are_refused(run):
+    assert added(update(run, LOG.assign(event=LOG["event"].str.upper()))) == 0
+    with pytest.raises(hr.HyperrecError, match="no kinds of events"):
+        update(run, LOG.drop(columns="event"))
+
+
+def test_a_days_file_needs_no_more_than_the_run_can_tell(cli):
+    def write(rows, name):
+        rows.assign(timestamp=rows["timestamp"].dt.strftime("%d/%m/%Y")).to_csv(name, index=False)
+
+    write(LOG.assign(timestamp=LOG["timestamp"] + pd.Timedelta(days=23)), "log.csv")
+    write(LOG[:1].assign(timestamp=pd.Timestamp("2024-02-01")), "today.csv")
+    ITEMS.assign(margin=1).to_csv("items.csv", index=False)
+    reading = "--items", "items.csv", "--ignore", "margin"
+    assert cli("train", "log.csv", *reading, "--recipe", "popular", "--out", "a")[0] == 0
+    assert cli("update", "a", "today.csv", "--out", "b")[0] == 0
+    new = hr.load_run("b").contents.tables["events"].query("part == 'new'")
+    assert list(new["timestamp"]) == [pd.Timestamp("2024-02-01")]
+
+
+def test_a_nightly_warm_start_is_tested_on_the_new_day_beside_a_baseline_as_fresh():
+    day = np.arange(4100) // 100
+    rows = pd.DataFrame(
+        {"user": np.arange(4100) % 700, "item": (day + 5) // 10 * 3 + np.arange(4100) % 3}
+    )
+    rows["timestamp"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(day, "D")
+    source = quick_fit(hr.Dataset(rows[day < 40]), "lightgcn")
+    run = quick_fit(hr.Dataset(rows), "lightgcn", warm_start=source, baselines=True)
+    assert run.manifest["split"]["rows"]["test"] == run.evaluate()["test"]["queries"] == 100
+    assert run.manifest["baseline"]["metrics"]["test"]["hr@10"] == 1
+
+
+def test_rows_with_coarser_times_are_not_scored_after_a_warm_start():
     source = quick_fit(hr.Dataset(LOG, repeats=True), "lightgcn")
     coarse = hr.Dataset(LOG.assign(timestamp=LOG["timestamp"].dt.floor("s")))
     assert quick_fit(coarse, "lightgcn", warm_start=source).evaluate() == {}
@@ -102,7 +134,8 @@ def test_it_stays_out_after_a_warm_start():
 
 def test_an_item_that_no_catalogue_had_and_those_that_a_days_file_lacks_stay():
     run = quick_fit(hr.Dataset(LOG, ITEMS[1:]), "popular")
-    today = LOG[:3].assign(timestamp=TOMORROW)
+    today = LOG[:60].assign(timestamp=TOMORROW)
+    assert 20 < today["item"].nunique() < 39
     for tables in ((LOG, ITEMS[1:]), (today, ITEMS[ITEMS["item"].isin(today["item"])])):
         assert len(update(run, *tables).recommend("stranger", 40)) == 40
 

@@ -31,6 +31,15 @@ def test_the_ink_reaches_the_new_owners_of_a_printer(each, groups, dated):
     assert (run.recommend(OWNERS)["item"] == "ink").sum() == 50
 
 
+@pytest.mark.slow
+def test_so_it_does_from_a_warm_start_that_never_met_them():
+    data = printers(12, 5, dated=True)
+    earlier = hr.Dataset(data.interactions.query("timestamp < '2024-04-30'"))
+    source = quick_fit(earlier, "fused", {"train.epochs": 8})
+    run = quick_fit(data, "fused", {"train.epochs": 4}, warm_start=source, split="none")
+    assert (run.recommend(OWNERS)["item"] == "ink").sum() == 50
+
+
 def test_without_a_refit_it_does_not():
     run = quick_fit(printers(6, 5, False), "transitions", refit=False)
     assert "ink" not in set(run.recommend(OWNERS)["item"])
@@ -117,6 +126,10 @@ def test_the_scenarios_that_validation_chose_still_serve():
     run = quick_fit(hr.Dataset(two_domains()), "precise", settings)
     assert (run.adapts_to("tool"), run.adapts_to("food")) == (True, False)
     assert "targeted" in run.manifest["chosen"]["scenarios"]["tool"]
+    briefly = {"targeted.start": "scratch", "targeted.epochs": 1, "train.epochs": 12}
+    ruined = quick_fit(hr.Dataset(*checkerboard()), "precise", briefly)
+    assert not ruined.manifest["chosen"]["scenarios"]["all events"]["serves"]
+    assert {record["stage"] for record in ruined.manifest["refit"]["log"]} == {"refit"}
     assert {record["stage"] for record in run.manifest["refit"]["log"]} == {"refit", "refit tool"}
 
 

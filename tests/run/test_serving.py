@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import RECIPES, learned_board, quick_fit, two_domains, whole_fit
+from helpers import PERSONAL_RECIPES, RECIPES, learned_board, quick_fit, two_domains, whole_fit
 from torch.nn import functional as F
 
 import hyperrec as hr
@@ -71,7 +71,7 @@ def test_where_a_history_tells_all_the_default_gives_it_nearly_the_users_vector(
         )
 
 
-@pytest.mark.parametrize("recipe", RECIPES[:-1])
+@pytest.mark.parametrize("recipe", PERSONAL_RECIPES)
 def test_a_new_user_with_two_known_items_and_one_unknown(recipe):
     run = learned_board(recipe)
     before = run.recommend()

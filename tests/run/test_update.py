@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from helpers import (
     EMBEDDING_RECIPES,
+    PERSONAL_RECIPES,
     RECIPES,
     TRAINED_RECIPES,
     checkerboard,
@@ -58,7 +59,7 @@ def test_old_vectors_stay_and_new_events_are_read(recipe, tmp_path):
     assert first not in list(new.recommend("u1", k=100)["item"])
     found = new.recommend("u101", k=3, excluded=NEW)
     assert not found["fallback"].any()
-    assert recipe == "popular" or set(group(found["item"])) == {1}
+    assert recipe not in PERSONAL_RECIPES or set(group(found["item"])) == {1}
     assert new.evaluate() == run.evaluate()
     assert np.isfinite(new.predict([("u101", NEW[0]), ("u0", "i1")])["prediction"]).all()
     if recipe in EMBEDDING_RECIPES:
@@ -186,7 +187,7 @@ def test_the_daily_job_from_two_files(cli, tmp_path):
     write(shop(new=NEW))
     assert "added 20 items, 0 users, 0 events" in cli("update", "a", *files, "--out", "b")[2]
     assert "before the refit" in cli("evaluate", "b")[1]
-    assert "only its figures at k = 10 and 20" in cli("evaluate", "b", "-k", 5)[2]
+    assert hr.load_run("b").evaluate(5) == hr.load_run("a").evaluate(5)
     assert cli("report", "b")[0] == cli("export", "b", "--out", "out", "--align-to", "a")[0] == 0
     assert (
         "no table has the column 'margn'"
@@ -223,7 +224,10 @@ def test_a_warm_start_keeps_bins_and_choices_and_trains_new_parts_in_full():
     source = quick_fit(hr.Dataset(ROWS, prices[:40]), "uprth")
     run = quick_fit(hr.Dataset(ROWS, prices), "uprth", warm_start=source)
     assert run.contents.hyperedges("item.price").equals(source.contents.hyperedges("item.price"))
-    assert run.manifest["settings"]["train"] == source.manifest["settings"]["train"]
+    judged = [record for record in source.manifest["log"] if record["validation"]]
+    best, settings = max(judged, key=lambda r: r["validation"]), run.manifest["settings"]["train"]
+    assert f"l2={settings['l2'][0]:g})" in best["stage"]
+    assert settings["blind_epochs"] == best["epoch"]
     bare = quick_fit(hr.Dataset(ROWS), "fused", split="none")
     richer = quick_fit(hr.Dataset(ROWS, prices), "fused", {"train.epochs": None}, warm_start=bare)
     assert richer.manifest["chosen"]["epochs"] == 32
