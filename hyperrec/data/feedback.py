@@ -50,8 +50,12 @@ _APPROVED = r"label|(?:is|was|has)?(?:click|like?|recommend)(?:e?d)?|votedup|thu
 _NO = ["0", "0.0", "-1", "-1.0", "false", "no", "n", "f", "neg", "negative", "dislike"]
 _YES = ["1", "1.0", "true", "yes", "y", "t"]
 _CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹] ?|[A-Za-z]{1,3}\.? )?"
-_SUM = r"[0.,]*[1-9][\d.,' ]*(?:[eE][+-]?\d+)?"
-_NEGATIVE = rf"{_CURRENCY}(?:[-−(] ?{_CURRENCY}{_SUM}\D{{0,6}}|{_SUM}\D{{0,4}}-)"
+_SUM = "[0.,]*[1-9][0-9.,'’ \u00a0\u202f]*(?:[eE][+-]?[0-9]+)?"
+# With no space after the letters, only its cents tell `CHF-5.50` from a code such as `POS-5`.
+_NEGATIVE = (
+    rf"{_CURRENCY}(?:[-−(] ?{_CURRENCY}{_SUM}\D{{0,6}}|{_SUM}\D{{0,4}}-)|"
+    rf"(?:[A-Z]{{3}}-|-[A-Z]{{3}}){_SUM}[.,]\d\d"
+)
 _HIGHEST_SCALE = 100
 """A higher rating is a count, such as of plays, and no count is a dislike."""
 _ENOUGH_TO_DOUBT = 100

@@ -323,6 +323,7 @@ def test_an_array_in_a_wrapper_is_read(tmp_path, wrap, indent):
         "products.json": [{"sku": "007", "brand": "Acme"}, {"sku": "tent", "brand": "Acme"}],
     }
     write(tmp_path, {name: json.dumps(wrap(x), indent=indent) for name, x in tables.items()})
+    write(tmp_path, {"orders_2.json": '{"orders": []}'})
     data = hr.load(tmp_path)
     assert dated(data) == EXPECTED
     assert data.items["brand"].count() == 2

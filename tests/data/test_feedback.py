@@ -184,6 +184,8 @@ def test_a_column_that_says_nothing_against_a_sale_leaves_it_a_target(name, cell
         ("amount", "$1,200.00", "-$1,200.00"),
         ("amount_paid", "EUR 5,00", "EUR -5,00"),
         ("total", "5,00 €", "(5,00 €)"),
+        ("total", "1\u00a0234,50 €", "-1\u00a0234,50 €"),
+        ("total", "CHF 5.50", "CHF-5.50"),
         ("Anzahl", "6", "6-"),
         ("feedback", "like", "dislike"),
         ("Document Type", "Sale", "Credit Note"),

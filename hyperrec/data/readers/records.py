@@ -69,7 +69,7 @@ def _array(text: str, source: str, header: Header) -> Iterator[tuple[int, object
     except ValueError as error:
         raise NotATable(f"{source} is not valid JSON: {error}") from None
     if isinstance(records, dict):
-        records = _unwrapped(records, header, source) or [records]
+        records = _unwrapped(records, header, source)
     for number, record in enumerate(records, 1):
         if len(text) > limits.ROW_BYTES and len(str(record)) > limits.ROW_BYTES:
             raise limits.too_long(f"{source}, record {number}")
@@ -77,15 +77,17 @@ def _array(text: str, source: str, header: Header) -> Iterator[tuple[int, object
 
 
 def _unwrapped(wrapper: dict[str, Any], header: Header, source: str) -> list[object]:
-    """The records of `{"orders": [...]}`, as an API answers. Empty if the object is a record."""
+    """The records of `{"orders": [...]}`, as an API answers; or the object, as one record."""
     lists = _lists_of_objects(wrapper)
     if header.count([key for key, x in wrapper.items() if key and not isinstance(x, list | dict)]):
-        return []
-    named = {key: x for key, x in lists.items() if header.count([*filter(None, x[0])])}
+        return [wrapper]
+    named = {key: x for key, x in lists.items() if x and header.count([*filter(None, x[0])])}
     if len(named) > 1:
         raise NotATable(f"{source}: {listing(named)} could each be the table; keep one in the file")
-    found = [*(named or lists).values()]
-    return found[0] if len(found) == 1 else []
+    filled = [x for x in (named or lists).values() if x]
+    if lists and not filled:
+        return []  # a day without orders
+    return filled[0] if len(filled) == 1 else [wrapper]
 
 
 def _lists_of_objects(wrapper: dict[str, Any], above: str = "") -> dict[str, list[Any]]:
@@ -93,7 +95,7 @@ def _lists_of_objects(wrapper: dict[str, Any], above: str = "") -> dict[str, lis
     for key, value in wrapper.items():
         if isinstance(value, dict):
             found |= _lists_of_objects(value, f"{above}{key}.")
-        elif isinstance(value, list) and value and isinstance(value[0], dict):
+        elif isinstance(value, list) and all(isinstance(x, dict) for x in value[:1]):
             found[above + key] = value
     return found
 
