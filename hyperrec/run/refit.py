@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch import Tensor
 from hyperrec.data import Split, Vocabulary
 from hyperrec.recipes import Model
 from hyperrec.recipes.base import Additions
+from hyperrec.run.building import Builder, Built
 from hyperrec.run.warm import copy_rows
 from hyperrec.tasks import CompiledTask
 from hyperrec.training import Stage
@@ -28,8 +30,29 @@ class Measured(NamedTuple):
     """By task."""
     split: Split
 
+    @classmethod
+    def of(cls, built: Built, manifest: dict[str, Any]) -> "Measured":
+        hyperedges = {c.task.name: c.hyperedges for c in built.compiled}
+        return cls(manifest, built.model.state_dict(), hyperedges, built.model.problem.split)
+
+    def successor(self, builder: Builder, split: Split) -> tuple[Built, list[Stage], str]:
+        """The model for the split with more rows, its stages, and a note that says what it is."""
+        builder = replace(builder, config=builder.config.settled(self.manifest))
+        chosen, trained = self.manifest["chosen"], self.split.training_rows
+        rows = f"{np.count_nonzero(split.part != self.split.part):,} held-out rows"
+        if builder.config.can_continue(split, chosen):
+            tasks = [task for task in builder.tasks if task.name in self.hyperedges]
+            additions = Additions.of(split, trained, split.data.item_num[trained])
+            built = builder.to_continue(split, chosen, tasks, additions)
+            if self._fill(built.model, built.compiled):
+                note = f"after measuring, the model went on with the {rows} too"
+                return built, self._brief_stages(built.model), note
+        built = builder.anew(split, chosen)
+        note = f"with its {rows} the data needs another model, so one was trained anew"
+        return built, built.model.stages(), f"{note}; the figures are of the first"
+
     @torch.no_grad()
-    def fill(self, model: Model, compiled: Sequence[CompiledTask]) -> bool:
+    def _fill(self, model: Model, compiled: Sequence[CompiledTask]) -> bool:
         """Give the weights to a model of the same plan. Returns whether all of them fit."""
         # More rows of a dated table may have brought more hyperedges, which are matched by name.
         names = {c.task.name: c.hyperedges.ids for c in compiled}
@@ -48,17 +71,9 @@ class Measured(NamedTuple):
                 return False
         return True
 
-    def brief_stages(self, model: Model) -> list[Stage]:
+    def _brief_stages(self, model: Model) -> list[Stage]:
         """An eighth of the steps that it was trained for, on the rows of the model's problem."""
         ran = Counter(record["stage"] for record in self.manifest["log"])
         growth = model.problem.split.training_rows.sum() / self.split.training_rows.sum()
         stages = model.refit_stages(ran)
         return [stage.shortened(_SHARE_OF_STEPS / growth) for stage in stages if stage.epochs]
-
-
-def additions(split: Split, trained: np.ndarray) -> Additions:
-    """What the split's training rows add to the rows that the weights were `trained` on."""
-    item = split.data.item_num
-    added = item[split.training_rows & ~trained]
-    new = added[np.isin(added, item[trained], invert=True)]
-    return Additions(np.unique(new), len(new) / max(len(added), 1))

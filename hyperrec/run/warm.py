@@ -33,7 +33,20 @@ def same_model(config: Recipe, manifest: Mapping[str, Any]) -> bool:
     return alike and config.name == manifest["recipe"] and "parts" in manifest
 
 
-def worth_validating(split: Split, trained: np.ndarray) -> tuple[Split, list[str]]:
+def worth_holding_out(split: Split, trained: np.ndarray, refit: bool) -> tuple[Split, list[str]]:
+    """The split without the parts that the warm start has spoiled by training on them."""
+    split, notes = _worth_validating(split, trained)
+    held_out = ~split.rows(Part.TRAIN)
+    if not (spoiled := np.count_nonzero(trained & held_out)):
+        return split, notes
+    note = (
+        f"{spoiled:,} held-out rows are not scored: the warm start trained on them, as a run does "
+        "on all of its rows unless it has --no-refit"
+    )
+    return split.for_serving() if refit and trained[held_out].all() else split, [*notes, note]
+
+
+def _worth_validating(split: Split, trained: np.ndarray) -> tuple[Split, list[str]]:
     """If a warm start leaves too few validation rows, they are better trained on."""
     valid = split.rows(Part.VALID)
     users = len(distinct(split.data.user_num[valid & ~trained]))

@@ -64,6 +64,17 @@ def test_a_warm_start_never_ends_worse_than_it_began(board):
     assert run.embeddings().equals(source.embeddings())
 
 
+def test_items_keep_their_vectors_in_a_log_of_other_users():
+    rows = checkerboard()[0]
+    source = quick_fit(hr.Dataset(rows), "fused")
+    others = hr.Dataset(rows.assign(user="other " + rows["user"]))
+    run = quick_fit(others, "fused", STILL, warm_start=source, split="none")
+    old, new = (
+        r.contents.arrays["weights"][r.manifest["id_tables"]["item"]] for r in (source, run)
+    )
+    assert np.corrcoef(old.ravel(), new.ravel())[0, 1] > 0.8
+
+
 def test_pretraining_alone_hands_over_its_tables(board):
     source = quick_fit(board, settings={"pretrain.only": True})
     assert {record["stage"] for record in source.manifest["log"]} == {"pretrain"}
