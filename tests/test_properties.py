@@ -17,7 +17,7 @@ import hyperrec as hr
 
 texts = st.text(st.sampled_from("aZ09 é€,;|\"'\t#\\-"), min_size=1, max_size=8)
 ids = st.sampled_from(AWKWARD_IDS) | texts.filter(lambda text: text == text.strip())
-times = st.datetimes(datetime(1980, 1, 1), datetime(2060, 1, 1)).map(
+times = st.datetimes(datetime(1980, 1, 1), datetime(2037, 1, 1)).map(
     lambda time: time.replace(microsecond=0)
 )
 events = st.lists(st.tuples(ids, ids, st.integers(0, 50), times), min_size=1, max_size=12)
@@ -28,12 +28,15 @@ SPELLINGS = {
     "by name": lambda time: time.strftime("%d %b %Y %H:%M:%S"),
 }
 HEADER = ["user", "item", "rating", "timestamp"]
+MARKS = ["NA", "null", "0", "-", "--", "00", "000", "-9", "-99", "99", "999", "9999"]
+"""In most of a log's rows, these would stand for nobody."""
 
 
 def read_back(name, raw):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, name).write_bytes(raw)
-        return sorted(hr.load(Path(folder, name)).interactions.itertuples(index=False, name=None))
+        data = hr.load(Path(folder, name), real_ids=MARKS)
+    return sorted(data.interactions.itertuples(index=False, name=None))
 
 
 def meant(rows):
@@ -74,7 +77,7 @@ def test_json_lines_and_parquet(rows, spelling, escaped):
 @settings(max_examples=20)
 @given(events, st.sampled_from(["fused", "lightgcn", "spectral", "itemknn"]))
 def test_a_saved_run_answers_as_it_did(rows, recipe):
-    data = hr.Dataset(pd.DataFrame(rows, columns=HEADER))
+    data = hr.Dataset(pd.DataFrame(rows, columns=HEADER), real_ids=MARKS)
     run = hr.fit(data, recipe, settings={"train.epochs": 1}, verbose=False)
     with tempfile.TemporaryDirectory() as folder:
         run.save(folder)

@@ -148,10 +148,21 @@ def run_task(task: Task, train: Train, saved: Sequence[Any] = ()) -> tuple[Any, 
         raise HyperrecError(f"{wanted}, not {type(frame).__name__}")
     if [list(frame.columns).count(name) for name in (task.node, "hyperedge")] != [1, 1]:
         raise HyperrecError(f"{wanted}; it returned {listing(frame.columns)}")
+    if not is_built_in(task):
+        _refuse_attributes_passed_on(task, frame, set(train.nodes(task.node)))
     for name, values in frame.filter([task.node, "hyperedge", "role"]).items():
         if holds_collections(values):
             raise HyperrecError(f"task {task.name}: {name!r} holds lists; use .explode({name!r})")
     return fitted, frame.dropna(subset=[task.node, "hyperedge"])
+
+
+def _refuse_attributes_passed_on(task: Task, frame: pd.DataFrame, columns: set[str]) -> None:
+    """`columns` are those of the node's table, in which a weight may be in grams."""
+    if len(columns) > 2 and columns <= set(frame) and (names := {"weight", "role"} & columns):
+        raise HyperrecError(
+            f"task {task.name} returns the whole table of {task.node}s, whose {min(names)!r} would "
+            "be read as the memberships'; return only the columns that you mean"
+        )
 
 
 def _as_json(value: object) -> Any:

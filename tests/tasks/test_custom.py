@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import events, hyperedges, members_of, quick_fit
+from helpers import checkerboard, events, hyperedges, members_of, quick_fit
 
 import hyperrec as hr
 from hyperrec.data import Folds, Part, make_split
@@ -86,3 +86,20 @@ def test_a_steps_target_is_not_in_the_hyperedges_that_predict_it(shop, ordered):
         found = members_of(same_day, shop, members).values()
         assert sorted(map(sorted, found)) == sorted(map(sorted, wanted))
     assert fold == 3
+
+
+def test_an_items_weight_in_grams_is_not_taken_for_that_of_its_memberships():
+    rows, items = checkerboard()
+    data = hr.Dataset(rows, items.assign(weight=range(100, 140)))
+
+    @hr.task(node="item")
+    def whole(train):
+        return train.items.assign(hyperedge="all")
+
+    @hr.task(node="item")
+    def meant(train):
+        return train.items.assign(hyperedge="all")[["item", "hyperedge", "weight"]]
+
+    with pytest.raises(hr.HyperrecError, match="whose 'weight' would be read"):
+        hr.hypergraphs(data, [whole])
+    assert hr.hypergraphs(data, [meant])["meant"].weight.max() == 139
