@@ -7,7 +7,6 @@ tasks that are noise.
     python benchmarks/planted.py
 """
 
-import _papers
 import numpy as np
 import pandas as pd
 
@@ -46,7 +45,8 @@ def planted(seed: int, noise_tasks: int = 1) -> hr.Dataset:
 
 def recall(variant: str, seed: int, noise_tasks: int = 1) -> float:
     recipe, settings = VARIANTS[variant]
-    run = _papers.fit(planted(seed, noise_tasks), recipe, settings=settings, seed=seed)
+    options = {"seed": seed, "refit": False, "baselines": False, "verbose": False}
+    run = hr.fit(planted(seed, noise_tasks), recipe, settings=settings, **options)
     return run.evaluate()["test"]["recall@10"]
 
 
