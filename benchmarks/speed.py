@@ -44,8 +44,10 @@ def training(path: Path, recipes: list[str], changes: list[str]) -> None:
         own = settings | ({"model.backbone": "random"} if recipe == "mpt" else {})
         row(
             f"train `{recipe}`",
-            partial(hr.fit, path, recipe, settings=own, verbose=False),
-            *("train", path, "--out", recipe, "--recipe", recipe),
+            partial(
+                hr.fit, path, recipe, settings=own, refit=False, baselines=False, verbose=False
+            ),
+            *("train", path, "--out", recipe, "--recipe", recipe, "--no-refit", "--no-baselines"),
             *(f"--set={key}={value}" for key, value in own.items()),
         )
 

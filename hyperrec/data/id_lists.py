@@ -39,6 +39,9 @@ def read_ids(source: object, node: str, options: DataOptions, known: Vocabulary)
     Raises:
         HyperrecError: if the source could mean something else, such as a list for each user.
     """
+    plain = [source] if isinstance(source, str) else source
+    if isinstance(plain, list | tuple | set) and known.has_verbatim(plain):
+        return list(plain)  # the usual call, which is served in under a millisecond
     if isinstance(source, os.PathLike):
         cells = _in_file(Path(source), node, options, known)
     elif isinstance(source, pd.DataFrame):

@@ -102,6 +102,11 @@ class Vocabulary:
             return text
         return next((t for t in (number[1], f"{number[1]}.0") if t in self._rows), text)
 
+    def has_verbatim(self, names: Iterable[object]) -> bool:
+        """Whether each is one of the IDs, as text and spelled as here."""
+        rows = self._rows
+        return all(isinstance(name, str) and name in rows for name in names)
+
     def row_of(self, name: object) -> int:
         """One ID's row, or -1 for an unknown one."""
         return self._rows.get(self.spelling(name), -1)
