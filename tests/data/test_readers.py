@@ -19,7 +19,7 @@ def rows(data):
     [
         ("a.csv", CLEAN.encode()),
         ("a [1]*.csv", CLEAN.encode()),
-        ("a.csv.gz", gzip.compress(CLEAN.encode())),
+        ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)),
         ("a.csv", CLEAN.encode("utf-8-sig")),
         ("a.csv", CLEAN.encode("utf-16")),
         ("a.csv", CLEAN.replace("\n", "\r\n").encode("cp1252")),

@@ -42,9 +42,14 @@ def through_hif(graphs, folder):
     return interop.read_hif(folder / "graph.json")
 
 
+def through_dgl(graphs, _):
+    pytest.importorskip("dgl")  # it has no wheel past Python 3.11
+    return interop.from_dgl(interop.to_dgl(graphs))
+
+
 ROUND_TRIPS = {
     "pyg": lambda graphs, _: interop.from_hetero_data(interop.to_hetero_data(graphs)),
-    "dgl": lambda graphs, _: interop.from_dgl(interop.to_dgl(graphs)),
+    "dgl": through_dgl,
     "networkx": lambda graphs, _: interop.from_networkx(interop.to_networkx(graphs)),
     "hif": through_hif,
 }
@@ -100,6 +105,7 @@ def test_a_pyg_layer_on_the_hetero_data_gives_our_numbers(graphs):
 
 
 def test_a_dgl_layer_on_the_heterograph_gives_our_numbers(graphs):
+    pytest.importorskip("dgl")
     converted = interop.to_dgl(graphs)
     from dgl.nn import EdgeWeightNorm, GraphConv
 
@@ -119,7 +125,7 @@ def test_each_relation_of_a_foreign_graph_is_a_task():
     pairs, data = torch.tensor([[0, 0, 2], [1, 0, 1]]), HeteroData()
     data["author"].num_nodes, data["paper"].num_nodes = 4, 2
     data["author", "writes", "paper"].edge_index = pairs
-    import dgl
+    dgl = pytest.importorskip("dgl")
 
     theirs = dgl.heterograph(
         {("author", "writes", "paper"): tuple(pairs)}, {"author": 4, "paper": 2}

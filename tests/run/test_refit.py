@@ -22,7 +22,6 @@ def printers(each, groups, dated):
     return hr.Dataset(pd.DataFrame(rows, columns=["user", "item", "timestamp"]))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("each", "groups", "dated"), [(3, 1, False), (6, 5, False), (12, 5, True), (1, 1, False)]
 )
@@ -31,7 +30,6 @@ def test_the_ink_reaches_the_new_owners_of_a_printer(each, groups, dated):
     assert (run.recommend(OWNERS)["item"] == "ink").sum() == 50
 
 
-@pytest.mark.slow
 def test_so_it_does_from_a_warm_start_that_never_met_them():
     data = printers(12, 5, dated=True)
     earlier = hr.Dataset(data.interactions.query("timestamp < '2024-04-30'"))
@@ -120,7 +118,6 @@ def test_hyperedges_that_came_after_the_cut_join_those_that_were_learned():
     assert np.corrcoef(old[0], new[1])[0, 1] > 0.9
 
 
-@pytest.mark.slow
 def test_the_scenarios_that_validation_chose_still_serve():
     settings = {"targeted.keep": "always", "targeted.scenarios": "tool"}
     run = quick_fit(hr.Dataset(two_domains()), "precise", settings)
