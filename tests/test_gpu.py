@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import RECIPES, quick_fit, two_domains
+from helpers import PERSONAL_RECIPES, RECIPES, quick_fit, two_domains
 
 import hyperrec as hr
 
@@ -23,7 +23,7 @@ def gpu():
     return stand_in_gpu.install()
 
 
-@pytest.mark.parametrize("recipe", RECIPES[:-1])
+@pytest.mark.parametrize("recipe", PERSONAL_RECIPES)
 def test_it_learns_a_checkerboard(board, gpu, recipe):
     run = quick_fit(board, recipe, {"train.epochs": 10}, device=gpu)
     assert run.evaluate(3)["test"]["recall@3"] > 0.7  # chance is 0.09
