@@ -46,8 +46,9 @@ class CountingModel(Model):
             name: values if given[name] is None else [given[name]]
             for name, values in recipe.grid(problem.split).items()
         }
-        if len(valid := problem.valid.sample(_QUERIES_TO_TUNE)):
-            self.chosen = hill_climb(grid, lambda chosen: self.score(count(chosen), valid))
+        self._sample = problem.valid.sample(_QUERIES_TO_TUNE)
+        if len(self._sample):
+            self.chosen = hill_climb(grid, lambda chosen: self.score(count(chosen), self._sample))
         else:
             earlier = {n: x for n, x in problem.earlier.items() if x in grid.get(n, ())}
             self.chosen = middle(grid) | earlier
@@ -57,7 +58,7 @@ class CountingModel(Model):
         return self.counts
 
     def validate(self) -> float:
-        return self.score(self.counts, self.problem.valid.sample(_QUERIES_TO_TUNE))
+        return self.score(self.counts, self._sample)
 
     def choices(self) -> dict[str, Any]:
         return self.chosen

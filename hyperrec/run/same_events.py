@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 
 from hyperrec.data import Vocabulary
+from hyperrec.data.cuts import DAY
 from hyperrec.data.groups import first_rows
 
-_PRECISIONS = (86_400, 60, 1, 1e-3, 1e-6)
+_PRECISIONS = (DAY, 60, 1, 1e-3, 1e-6)
 """In seconds, to which exports write their dates."""
 
 

@@ -132,14 +132,19 @@ class Fused(Recipe):
         if backbone := problem.pretrained.backbone:
             sizes = {"dim": backbone.settings.dim, "layers": backbone.settings.layers}
             shape = shape.model_copy(update=sizes)
-        earlier, plan = problem.earlier, make_plan(problem.split, shape, self.train)
-        read = plan.sequence, text_columns(problem.split.data)
-        if problem.continues:
-            plan = Plan.of(earlier)
-        elif (earlier.get("sequence"), earlier.get("text_columns")) == read:  # no encoder is new
-            plan = make_plan(problem.split, shape, self.train, problem.novelty)
+        plan = self._plan(problem, shape)
         model = FusedModel(problem, plan, shape, self.train)
         return PreciseModel(model, self.targeted) if shape.sequence == "precise" else model
+
+    def _plan(self, problem: Problem, shape: FusedSettings) -> Plan:
+        earlier = problem.earlier
+        if problem.continues:
+            return Plan.of(earlier)
+        plan = make_plan(problem.split, shape, self.train)
+        read = plan.sequence, text_columns(problem.split.data)
+        if (earlier.get("sequence"), earlier.get("text_columns")) == read:  # no encoder is new
+            return make_plan(problem.split, shape, self.train, problem.novelty)
+        return plan
 
 
 class SasRec(Fused):

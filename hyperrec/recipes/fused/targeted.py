@@ -95,14 +95,12 @@ class PreciseModel(Extension):
 
     def refit_stages(self, ran: Counter[str]) -> list[Stage]:
         loss: Negatives = "users" if self.settings.negatives == "users" else "items"
-        stages = [
-            model.stage(f"refit {model.name}", ran[f"{model.name}, against {loss}"], LATER_RATE)
-            for model in self.models
-        ]
-        return self.inner.refit_stages(ran) + [
-            replace(model.catching_up(stage), loss=partial(model.loss, against=loss))
-            for stage, model in zip(stages, self.models, strict=True)
-        ]
+        stages = self.inner.refit_stages(ran)
+        for model in self.models:
+            epochs = ran[f"{model.name}, against {loss}"]
+            stage = model.catching_up(model.stage(f"refit {model.name}", epochs, LATER_RATE))
+            stages.append(replace(stage, loss=partial(model.loss, against=loss)))
+        return stages
 
     def _stages_of(self, model: ScenarioModel) -> list[Stage]:
         settings, warm = self.settings, self.settings.start == "universal"
