@@ -71,6 +71,12 @@ class Split:
         trained = self.data.feedback[self.rows(Part.TRAIN)]
         return self.repeats or bool((trained == Feedback.INTEREST).any())
 
+    def holds_out_views(self, part: Part) -> bool:
+        """Whether a target of that part took the views and carts of its item along."""
+        if self.cuts or (self.method == "given" and (_given(self.data) == part).any()):
+            return False
+        return self.method != "given" or _apart_as_given(self.data) is None
+
     def training_on(self, part: Part) -> "Split":
         """The same split, with the rows of that part and of those before it as training rows."""
         cuts = self.cuts and Cuts(self.cuts.test, self.cuts.test) if part < Part.TEST else None
@@ -131,9 +137,10 @@ def make_split(
     basket = baskets(data)
     cuts = _cuts(data, method, basket, known_until)
     period = None if cuts is None else cuts.periods(data)
+    apart = period if cuts or method != "given" else _apart_as_given(data)
 
     def assign(repeats: bool) -> tuple[np.ndarray, np.ndarray]:
-        unit = units(data, basket, repeats, period)
+        unit = units(data, basket, repeats, apart)
         return _assign(data, method, seed, unit) if period is None else period, unit
 
     repeats = repeats if data.options.repeats is None else data.options.repeats
@@ -167,6 +174,15 @@ def _cuts(data: Dataset, method: str, basket: np.ndarray, known_until: float) ->
 def _given(data: Dataset) -> np.ndarray:
     column = data.interactions["split"]
     return np.select([column == part.name.lower() for part in Part], list(Part)).astype(np.int8)
+
+
+def _apart_as_given(data: Dataset) -> np.ndarray | None:
+    """Marks the targets, if the user's test takes them from their views. Validation then does."""
+    if "split" not in data.interactions:
+        return None
+    part, target = _given(data), data.feedback == Feedback.TARGET
+    viewed = data.pair[(part == Part.TRAIN) & (data.feedback == Feedback.INTEREST)]
+    return target if np.isin(data.pair[(part == Part.TEST) & target], viewed).any() else None
 
 
 def _assign(data: Dataset, method: str, seed: int, unit: np.ndarray) -> np.ndarray:

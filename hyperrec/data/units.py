@@ -8,8 +8,11 @@ from hyperrec.data.event_kinds import Depth, depth_of
 from hyperrec.data.feedback import Feedback
 from hyperrec.data.groups import capped_weights, first_rows, is_first
 
-COMMON_REPEATS = 0.15
-"""Repeats are common when this share of the target events return to an item."""
+COMMON_REPEATS = 0.05
+"""Repeats are common when this share of the target events return to an item.
+
+A repeat is far easier to foresee than a new item, so even this share is much of all hits.
+"""
 
 
 def baskets(data: Dataset) -> np.ndarray:
@@ -27,16 +30,16 @@ def baskets(data: Dataset) -> np.ndarray:
 
 
 def units(
-    data: Dataset, basket: np.ndarray, repeats: bool, period: np.ndarray | None = None
+    data: Dataset, basket: np.ndarray, repeats: bool, apart: np.ndarray | None = None
 ) -> np.ndarray:
     """A number for each row, shared by a basket and by a user's events on one item.
 
     Where repeats are common, the events on an item form one unit for each purchase: the view and
-    the cart stay with the buy that they lead to. No unit reaches from one `period` into another.
+    the cart stay with the buy that they lead to. Rows that differ in `apart` share no unit.
     """
     pair, target = data.pair, _purchases(data)
-    if period is not None:
-        pair, basket = first_rows(pair, period), first_rows(basket, period)
+    if apart is not None:
+        pair, basket = first_rows(pair, apart), first_rows(basket, apart)
     if repeats:
         again = np.flatnonzero(np.bincount(pair)[pair] > 1)
         # Of duplicated lines only the last closes a purchase, so that they stay in one unit.
