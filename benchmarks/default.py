@@ -2,8 +2,8 @@
 
     python benchmarks/default.py data/beauty fused sasrec "network, sum" --seeds 0 1 2
 
-Every model runs with its defaults. The time is that of `hr.load` and `hr.fit` together, and
-the peak memory is that of the process so far, on Linux.
+Every recipe runs with its defaults, and each ablation without a reranker. The time is that of
+`hr.load` and `hr.fit` together, and the peak memory is that of the process so far, on Linux.
 """
 
 import argparse
@@ -18,7 +18,7 @@ import _papers
 import hyperrec as hr
 from hyperrec.recipes import RECIPES
 
-FIGURES = ["hr@10", "recall@10", "ndcg@10", "recall@20"]
+FIGURES = ["hr@10", "recall@10", "ndcg@10", "recall@20", "ndcg@20"]
 _MPT = {"model.sequence": "mpt"}
 _PRECISE = {"model.sequence": "precise", "model.text": "precise"}
 
@@ -74,7 +74,7 @@ def main() -> None:
     arguments = parser.parse_args()
     options = {"split": arguments.split, "device": arguments.device}
 
-    header = ["model", "seed", *FIGURES, "validation ndcg@10", "seconds", "peak GB"]
+    header = ["model", "seed", *FIGURES, "validation ndcg@10", "ndcg@10, vectors", "seconds", "GB"]
     print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
     for name in arguments.variants:
         for seed in arguments.seeds:
@@ -82,12 +82,16 @@ def main() -> None:
             data = _papers.load(arguments.data)
             tasks = list(filter(variant.keeps, hr.default_tasks(data)))
             settings = variant.settings | {"train.epochs": arguments.epochs}
+            if name not in RECIPES:  # an ablation is of the vectors
+                settings["rerank.enabled"] = False
             run = _papers.fit(
                 data, variant.recipe, tasks=tasks, settings=settings, seed=seed, **options
             )
             seconds, figures = time.perf_counter() - started, run.evaluate()
             values = [*(figures["test"][key] for key in FIGURES), figures["valid"]["ndcg@10"]]
-            cells = [name, str(seed), *(f"{value:.4f}" for value in values), f"{seconds:.0f}"]
+            cells = [name, str(seed), *(f"{value:.4f}" for value in values)]
+            alone = run.manifest.get("vectors")
+            cells += [f"{alone['test']['ndcg@10']:.4f}" if alone else "", f"{seconds:.0f}"]
             cells.append(f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f}")
             print(f"| {' | '.join(cells)} |", flush=True)
 

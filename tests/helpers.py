@@ -18,7 +18,7 @@ from hyperrec.training import Checkpoint
 
 TRAINED_RECIPES = ["fused", "uprth", "precise", "said", "mpt", "ubert", "sasrec", "lightgcn"]
 EMBEDDING_RECIPES = [*TRAINED_RECIPES, "spectral"]
-PERSONAL_RECIPES = [*EMBEDDING_RECIPES, "ease", "transitions", "itemknn"]
+PERSONAL_RECIPES = [*EMBEDDING_RECIPES, "links", "ease", "transitions", "itemknn"]
 """They tell which new items suit a user."""
 RECIPES = [*PERSONAL_RECIPES, "buy-again", "trending", "popular"]
 TEXT_RECIPES = ["precise", "said", "mpt"]
@@ -72,7 +72,7 @@ def with_titles(data, titles=None):
 def quick_fit(data, recipe="uprth", settings=None, seed=0, **options):
     """With a tiny language model where the recipe and the data have text, and else with none.
 
-    `ubert` gets reviews and ratings if the data has none.
+    `ubert` gets reviews and ratings if the data has none. `fused` has a reranker only if asked.
     """
     quick = {"train.epochs": 3} | ({"model.backbone": "random"} if recipe == "mpt" else {})
     data = data if isinstance(data, hr.Dataset) else hr.load(data)
@@ -86,6 +86,8 @@ def quick_fit(data, recipe="uprth", settings=None, seed=0, **options):
         quick |= {"model.text_model": model, "model.text_tokens": 24}
     elif recipe in ("fused", *TEXT_RECIPES):
         quick["model.text"] = "none"
+    if recipe == "fused":
+        quick["rerank.enabled"] = False
     settings = quick | (settings or {})
     options = {"baselines": False} | options
     return hr.fit(data, recipe, settings=settings, seed=SEED + seed, verbose=False, **options)

@@ -3,7 +3,7 @@
 import json
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 Allow = Annotated[Path | None, Option(metavar="FILE", help="Only these IDs: a list or a table.")]
 Exclude = Annotated[Path | None, Option(metavar="FILE", help="Never these IDs: a list or a table.")]
+Rerank = Annotated[bool, Option(help="Without it, the score is that of the exported vectors.")]
 
 
 @app.command()
@@ -38,17 +39,19 @@ def evaluate(
 ) -> None:
     """Show Recall, HR, NDCG, MRR and coverage on the held-out rows; for ratings, MSE and MAE."""
     from hyperrec.cli import show
-    from hyperrec.run.run import DEFAULT_KS, of_scenario
+    from hyperrec.run.held_out import DEFAULT_KS, of_scenario
 
     opened = hr.load_run(run, device)
     figures = opened.evaluate(k or DEFAULT_KS, scenario)
     manifest = opened.manifest
+    if manifest.get("vectors"):
+        manifest = manifest | {"vectors": opened.evaluate(k or DEFAULT_KS, scenario, rerank=False)}
     baselines = ["popularity", *["biases"] * opened.predicts_ratings]
     if scenario is not None:
         manifest = manifest | {name: of_scenario(manifest[name], scenario) for name in baselines}
         if best := manifest.get("baseline"):
             manifest["baseline"] = best | {"metrics": of_scenario(best["metrics"], scenario)}
-    context = ("recipe", "split", "mask_seen", "not_split", "baseline", *baselines)
+    context = ("recipe", "split", "mask_seen", "not_split", "vectors", "baseline", *baselines)
     report = figures | {name: manifest[name] for name in context if name in manifest}
     print(json.dumps(report, indent=1)) if as_json else show.metrics(manifest, figures)
 
@@ -63,8 +66,16 @@ def recommend(
     out: OutFile = None,
     scenario: Scenario = None,
     history: Annotated[
-        list[str] | None, Option(metavar="ITEM", help="In place of users; repeat, oldest first.")
+        list[str] | None,
+        Option(metavar="ITEM", help="A raw history, or the user's session; repeat, oldest first."),
     ] = None,
+    histories: Annotated[
+        Path | None, Option(metavar="FILE", help="Many of them, with the log's columns.")
+    ] = None,
+    cart: Annotated[
+        list[str] | None, Option(metavar="ITEM", help="In the cart, so not offered; repeat.")
+    ] = None,
+    rerank: Rerank = True,
     allow: Allow = None,
     exclude: Exclude = None,
     mark_fallback: Annotated[
@@ -75,17 +86,23 @@ def recommend(
     """Write user,item,rank,score."""
     from hyperrec.cli import show
 
-    opened = _open(run, scenario, device)
+    if history and histories:
+        raise HyperrecError("give --history or --histories, not both")
+    opened, events = _open(run, scenario, device), histories or history or None
+    rules: dict[str, Any] = {"allowed": allow, "excluded": exclude, "rerank": rerank}
     with warnings.catch_warnings(action="ignore"):
         rows = opened.recommend(
-            users or None, k, scenario, history=history or None, allowed=allow, excluded=exclude
+            users or None, k, scenario, history=events, cart=cart or None, **rules
         )
-    if unknown := rows.attrs["unknown"]:
-        what = "skipped the unknown items" if history else "the run does not know the users"
-        show.remark(f"{what} {listing(unknown)}")
+    unknown = rows.attrs["unknown"]
+    asked = {opened.vocabulary("user").spelling(name) for name in users or ()}
+    if strangers := [name for name in unknown if name in asked]:
+        show.remark(f"the run does not know the users {listing(strangers)}")
+    if skipped := [name for name in unknown if name not in strangers]:
+        show.remark(f"skipped the unknown items {listing(skipped)}")
     fallback = rows["user"][rows["fallback"]].unique()
     _write(rows if mark_fallback else rows.drop(columns="fallback"), out)
-    if len(fallback) and history:
+    if list(fallback) == [""]:
         show.remark("no item of the history could be read, so this is the popularity fallback")
     elif len(fallback):
         show.remark(
@@ -124,6 +141,7 @@ def predict(
     user: UserColumn = None,
     item: ItemColumn = None,
     encoding: Encoding = None,
+    rerank: Rerank = True,
 ) -> None:
     """Write user,item,prediction: U-BERT's rating, or with any other model the ranking score."""
     from hyperrec.cli import show
@@ -131,7 +149,7 @@ def predict(
     if out and out.exists() and pairs.exists() and out.samefile(pairs):
         raise HyperrecError(f"{out} holds the pairs; choose another name for the predictions")
     opened = hr.load_run(run)
-    rows = opened.predict(pairs, scenario, user=user, item=item, encoding=encoding)
+    rows = opened.predict(pairs, scenario, rerank=rerank, user=user, item=item, encoding=encoding)
     _write(rows.drop(columns="fallback"), out)
     if not opened.predicts_ratings:
         show.remark("these are ranking scores; for ratings, train with --recipe ubert")
@@ -168,11 +186,14 @@ def explain(
     user: Annotated[str, Argument(metavar="USER")],
     item: Annotated[str, Argument(metavar="ITEM")],
     k: Annotated[int, Option("-k", min=1, help="The most hyperedges to show.")] = 20,
+    scenario: Scenario = None,
 ) -> None:
-    """Name the hyperedges that link an item to a user's history."""
+    """Show each task's part in an item's score for a user, and the hyperedges behind it."""
     from hyperrec.cli import show
 
-    links = hr.load_run(run).explain(user, item)
+    links = hr.load_run(run).explain(user, item, scenario)
+    if parts := links.attrs.get("parts"):
+        show.table(["from", "part"], [*parts.items(), ("the score", links.attrs["score"])])
     show.frame(links[:k].assign(through=links["through"].map(listing)))
     show.remark(f"{len(links):,} hyperedges link {item} to the history of {user}")
 

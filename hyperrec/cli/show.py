@@ -100,11 +100,13 @@ def metrics(manifest: Mapping[str, Any], figures: Mapping[str, Any]) -> None:
     # A baseline has figures only at the usual cut-offs.
     rivals = {n: its for n, its in rivals.items() if its.get(last, {}).keys() & names[1:]}
     models = {own: figures} | {name: its for name, its in rivals.items() if name != own}
+    vectors = {"vectors alone": manifest["vectors"]} if manifest.get("vectors") else {}
+    shown = {own: figures} | vectors | models
     groups = [
         {
             f"{part}: {name}": its.get(part, {})
             for part in figures
-            for name, its in list(models.items())[: None if part == last else 2]
+            for name, its in (shown.items() if part == last else list(models.items())[:2])
         },
         {
             f"{last}, {users} users: {name}": its[last]["users"][users]

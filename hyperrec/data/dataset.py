@@ -165,7 +165,8 @@ class Dataset:
 
     @cached_property
     def event_columns(self) -> dict[str, np.ndarray]:
-        return event_columns(self.interactions, self.feedback, self.event_kinds)
+        names = self.event_kinds, self.scenarios
+        return event_columns(self.interactions, self.user_num, self.feedback, *names, self.options)
 
     @cached_property
     def times(self) -> np.ndarray | None:

@@ -5,22 +5,47 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from hyperrec.data.groups import opens_run
+from hyperrec.data.options import DataOptions
 from hyperrec.data.times import as_numbers
 from hyperrec.data.vocabulary import Vocabulary
 
 
 def event_columns(
-    events: pd.DataFrame, feedback: np.ndarray, kinds: Sequence[str]
+    events: pd.DataFrame,
+    user: np.ndarray,
+    feedback: np.ndarray,
+    kinds: Sequence[str],
+    scenarios: Sequence[str],
+    options: DataOptions,
 ) -> dict[str, np.ndarray]:
-    """Each event's `feedback` and, where the log has them, its `kind`, `time` and `rating`.
+    """The columns of some events, which are sorted by user and then by time.
 
-    A kind is a place in `kinds`, or -1. A date is in seconds since 1970, and no rating is NaN.
+    Args:
+        events: the rows, under hyperrec's names of the columns.
+        user: the number of each one's user.
+        feedback: each one's `Feedback`.
+        kinds, scenarios: the names that the columns `kind` and `scenario` number.
+        options: they say whether the events of one moment are a basket.
+
+    Returns:
+        `feedback`, and `step`: a rising number that the events of a basket or a moment share.
+        Where the log has them, also `kind`, `scenario`, `basket` and `session`, with -1 for none;
+        `time`, in seconds since 1970 if it is a date; and `rating`, with NaN for none.
     """
     columns = {"feedback": feedback}
-    if "event" in events:
-        columns["kind"] = Vocabulary(kinds).nums(events["event"]).astype(np.int32)
+    for name, column, names in (("kind", "event", kinds), ("scenario", "scenario", scenarios)):
+        if column in events:
+            columns[name] = Vocabulary(names).nums(events[column]).astype(np.int32)
+    for name, labels in events.filter(["basket", "session"]).items():
+        columns[name] = pd.factorize(labels)[0].astype(np.int32)
     if "timestamp" in events:
         columns["time"] = as_numbers(events["timestamp"])
     if "rating" in events:
         columns["rating"] = events["rating"].to_numpy(np.float32, na_value=np.nan)
-    return columns
+
+    clocks = [as_numbers(x) for _, x in events.filter(["position", "timestamp"]).items()]
+    opens = opens_run(user, *clocks) | (options.basket == "")
+    if "basket" in columns:
+        opens &= opens_run(user, columns["basket"]) | (columns["basket"] < 0)
+    return columns | {"step": np.cumsum(opens, dtype=np.int32)}

@@ -1,12 +1,13 @@
 """The events that a model reads to make a user's vector, and the items that it should then find."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
+from hyperrec.data.cuts import DAY
 from hyperrec.data.dataset import ANY_SCENARIO
 from hyperrec.data.feedback import Feedback
 from hyperrec.data.groups import group_numbers
@@ -98,6 +99,41 @@ class Histories:
             None if self.event_row is None else self.event_row[events],
             columns=_taken(self.columns, events),
         )
+
+    def of_users(self, users: np.ndarray) -> "Histories":
+        """These queries without their targets. The number -1 gives one with no events."""
+        starts, lengths = (
+            self.offsets[users],
+            (self.offsets[users + 1] - self.offsets[users]).clip(0),
+        )
+        events, none = ranges(starts, lengths), np.empty(0, np.int64)
+        offsets, columns = np.append(0, np.cumsum(lengths)), _taken(self.columns, events)
+        read = self.item[events], self.weight[events], none, none, self.num_items
+        return Histories(users, self.scenario[users], offsets, *read, columns=columns)
+
+    def followed_by(self, later: "Histories") -> "Histories":
+        """Each query with the events of the same query in `later` after its own."""
+        order = np.argsort(np.append(self.query, later.query), kind="stable")
+        added = dict(later.columns)
+        if "step" in added:
+            added["step"] = added["step"] + self.columns["step"].max(initial=0) + 1
+        ours = {"feedback": self.feedback, **self.columns}
+        return replace(
+            self,
+            offsets=self.offsets + later.offsets,
+            item=np.append(self.item, later.item)[order],
+            weight=np.append(self.weight, later.weight)[order],
+            event_row=None,
+            columns={name: np.append(x, added[name])[order] for name, x in ours.items()},
+        )
+
+    @cached_property
+    def end(self) -> float:
+        """The time of the last event. A few that are dated far ahead do not move it."""
+        if not len(times := self.columns.get("time", np.empty(0))):
+            return 0
+        middle, late = np.quantile(times, [0.5, 0.99], method="lower")
+        return float(times[times <= late + max(late - middle, 30 * DAY)].max())
 
     @cached_property
     def targets(self) -> sparse.csr_array:

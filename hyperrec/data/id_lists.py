@@ -23,6 +23,10 @@ from hyperrec.errors import HyperrecError, listing
 _ONE_LIST = "one list applies to the whole call"
 
 
+class ListForEachUser(HyperrecError):
+    """The source names a user for each ID."""
+
+
 def read_ids(source: object, node: str, options: DataOptions, known: Vocabulary) -> list[str]:
     """The IDs that a caller means, as text.
 
@@ -73,7 +77,7 @@ def _refuse_other_numbers(cells: list[object], node: str, known: Vocabulary) -> 
 def _flat(source: object, node: str) -> list[object]:
     """A single row or a single column is a list too. Anything wider could be one for each user."""
     if isinstance(source, Mapping):
-        raise HyperrecError(f"expected a list of {node} IDs, not a mapping: {_ONE_LIST}")
+        raise ListForEachUser(f"expected a list of {node} IDs, not a mapping: {_ONE_LIST}")
     if "float32" in str(getattr(source, "dtype", "")) and abs(source).max() >= 2**24:  # type: ignore[arg-type]
         raise HyperrecError(f"float32 has rounded these {node} IDs; pass integers or text")
     if hasattr(source, "tolist"):
@@ -112,7 +116,7 @@ def _in_table(table: Table, node: str, options: DataOptions, known: Vocabulary) 
     columns = [(squash(str(name)), cells) for name, cells in table.frame.items()]
     has = f"{table.source} has the columns {listing(table.frame.columns)}"
     if any(name in other for name, _ in columns):
-        raise HyperrecError(f"{has}, but {_ONE_LIST}; give only the {node} column")
+        raise ListForEachUser(f"{has}, but {_ONE_LIST}; give only the {node} column")
     named = [cells for name, cells in columns if name in (*own, "id")]
     if len(named) != 1 and len(columns) != 1:
         candidates = named or [cells for _, cells in columns]

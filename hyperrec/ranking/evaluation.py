@@ -45,14 +45,14 @@ def ranked(
 ) -> np.ndarray:
     """[queries, k] items, each query's by the model of its scenario."""
     items = np.empty((len(histories), min(k, histories.num_items)), np.int64)
-    for model, queries in _answering(outputs, histories):
+    for model, queries in answering(outputs, histories):
         items[queries], _ = top_k(
             model, name, histories, k, mask_seen=mask_seen, queries=queries, device=device
         )
     return items
 
 
-def _answering(outputs: Outputs, histories: Histories) -> Iterator[tuple[Outputs, np.ndarray]]:
+def answering(outputs: Outputs, histories: Histories) -> Iterator[tuple[Outputs, np.ndarray]]:
     """Each model with its queries: a scenario's own, where it has one."""
     left = np.ones(len(histories), dtype=bool)
     if isinstance(outputs, Vectors):

@@ -12,6 +12,7 @@ from hyperrec.recipes.counting import Popular
 from hyperrec.recipes.ease import Ease
 from hyperrec.recipes.fused import Fused, Mpt, Precise, Said, SasRec, Ubert
 from hyperrec.recipes.lightgcn import LightGcn
+from hyperrec.recipes.links import Links
 from hyperrec.recipes.neighbours import ItemKnn, Transitions
 from hyperrec.recipes.spectral import Spectral
 from hyperrec.recipes.trending import BuyAgain, Trending
@@ -24,6 +25,7 @@ RECIPES: dict[str, type[Recipe]] = {
     recipe.name: recipe
     for recipe in (
         Fused,
+        Links,
         Uprth,
         Precise,
         Said,

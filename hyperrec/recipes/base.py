@@ -24,6 +24,7 @@ from hyperrec.recipes.backbone import Backbone
 from hyperrec.recipes.said import Semantics
 from hyperrec.recipes.snapshot import LinearSnapshot, Snapshot
 from hyperrec.recipes.ubert.corpus import Corpus
+from hyperrec.rerank.settings import RerankSettings
 from hyperrec.settings import Settings
 from hyperrec.training import Stage
 
@@ -214,6 +215,11 @@ class Recipe(Settings, ABC):
     """Whether its result depends on the seed."""
 
     train: TrainSettings = TrainSettings()
+
+    @property
+    def reranker(self) -> RerankSettings | None:
+        """The settings of its reranker, if it has one."""
+        return None
 
     def following(self, chosen: Mapping[str, Any]) -> Self:
         """With open settings closed as the run of a warm start chose them, so that weights fit."""

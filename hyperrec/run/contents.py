@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from hyperrec.data import Histories, Part, Split, Vocabulary
+from hyperrec.data.dataset import ANY_SCENARIO
 from hyperrec.data.names import INTERACTION_COLUMNS
 from hyperrec.data.options import DataOptions
 from hyperrec.mappings import under, within
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 FORMAT = 4
 LONGEST_LIST = 100
 """Of the measured model, as a refitted run keeps them for each held-out query."""
+RERANKER = "reranker"
+"""Its entry in the manifest, and its group among the outputs."""
 ARRAYS = ("weights", "outputs", "histories", "hypergraphs")
 TABLES = ("nodes", "hyperedges", "events", "trained")
 EVENT_COLUMNS = [c for c in INTERACTION_COLUMNS if c not in ("review", "label", "split")]
@@ -37,6 +40,7 @@ class Contents:
     manifest: dict[str, Any]
     arrays: dict[str, dict[str, np.ndarray]] = field(repr=False)
     tables: dict[str, pd.DataFrame] = field(repr=False)
+    _occurring: dict[int, np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
     def histories(self, name: str) -> Histories:
         parts = {f: self.arrays["histories"][f"{name}/{f}"] for f in _HISTORY_FIELDS}
@@ -56,6 +60,17 @@ class Contents:
     def options(self) -> DataOptions:
         """Those by which the run's data was read."""
         return DataOptions.parse(self.manifest.get("data_options", {}), "the run")
+
+    def occurs_in(self, scenario: int) -> np.ndarray:
+        """Marks the items that have an event in a scenario. `ANY_SCENARIO` has all items."""
+        if scenario not in self._occurring:
+            known = self.histories("known")
+            found = np.ones(known.num_items, bool)
+            if scenario != ANY_SCENARIO:
+                there = self.tables["events"]["scenario"] == self.manifest["scenarios"][scenario]
+                found = np.bincount(known.item[there.to_numpy()], minlength=len(found)) > 0
+            self._occurring[scenario] = found
+        return self._occurring[scenario]
 
     def memberships(self, task: str) -> Memberships:
         arrays = self.arrays["hypergraphs"]
@@ -87,7 +102,7 @@ def collect(
     model: "Model",
     histories: dict[str, Histories],
     outputs: Outputs,
-    lists: Mapping[str, np.ndarray],
+    more_outputs: Mapping[str, np.ndarray],
     trained: pd.DataFrame,
     standing: Mapping[str, np.ndarray],
 ) -> Contents:
@@ -104,7 +119,7 @@ def collect(
     arrays = {
         "weights": weights,
         "outputs": output_arrays(outputs)
-        | {f"lists/{part}": items.astype(np.int32) for part, items in lists.items()}
+        | dict(more_outputs)
         | model.kept(histories)
         | snapshot_arrays(model.snapshots()),
         "histories": history_arrays(histories),

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hyperrec import tasks as built_in
 from hyperrec.data import Train, Vocabulary
 from hyperrec.data.categories import as_saved
 from hyperrec.data.vocabulary import as_text
 from hyperrec.errors import HyperrecError, listing
+from hyperrec.run.recompiled import rebuilt
 from hyperrec.run.run import Run
 from hyperrec.tasks import CompiledTask, Memberships, MembershipTable, Relation, Task
 from hyperrec.tasks.attributes import ColumnTask
@@ -41,7 +41,7 @@ def grown_tasks(
         for r in records
         if not r["reads_interactions"] and len(nodes[r["node"]]) > counts[r["node"]]
     ]
-    tasks = {r["name"]: _rebuilt(r) for r in growing if r["settings"]} | {t.name: t for t in given}
+    tasks = {r["name"]: rebuilt(r) for r in growing if r["settings"]} | {t.name: t for t in given}
     if missing := [r["name"] for r in growing if r["name"] not in tasks]:
         raise HyperrecError(
             f"new nodes need the custom task {listing(missing)}; pass its file with --task"
@@ -72,13 +72,6 @@ def grown_tasks(
             )
         )
     return compiled, {task: names for task, names in unknown.items() if names}
-
-
-def _rebuilt(record: Mapping[str, Any]) -> Task:
-    kind = getattr(built_in, record["kind"], None)
-    if not (isinstance(kind, type) and issubclass(kind, Task)):
-        raise HyperrecError(f"the run has a task of the unknown kind {record['kind']!r}")
-    return kind(**record["settings"])
 
 
 def _require_column(task: Task, train: Train) -> None:

@@ -13,7 +13,7 @@ from hyperrec.ranking.evaluation import ranked_parts
 from hyperrec.ranking.metrics import figures_of
 from hyperrec.ranking.outputs import Outputs, Vectors
 from hyperrec.recipes import Model, Problem, Recipe
-from hyperrec.run.run import DEFAULT_KS
+from hyperrec.run.held_out import DEFAULT_KS
 from hyperrec.tasks import CompiledTask
 from hyperrec.tasks.compile import is_built_in
 
@@ -62,10 +62,16 @@ def metrics(
     """By part, the figures and the lists behind them, of at least the `longest` length."""
     split, k = problem.split, max(longest, *DEFAULT_KS)
     lists = ranked_parts(outputs, histories, k, mask_seen=not split.repeats, device=problem.device)
+    return figures(lists, histories, split.data.scenarios), lists
+
+
+def figures(
+    lists: Mapping[str, np.ndarray], histories: Mapping[str, Histories], scenarios: Sequence[str]
+) -> dict[str, Any]:
     return {
-        part: figures_of(items, histories[part], DEFAULT_KS, split.data.scenarios)
+        part: figures_of(items, histories[part], DEFAULT_KS, scenarios)
         for part, items in lists.items()
-    }, lists
+    }
 
 
 def ratings(model: Model, scored: np.ndarray) -> dict[str, dict[str, Any]]:

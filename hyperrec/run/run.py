@@ -1,7 +1,7 @@
 """A trained run: it evaluates, recommends and exports with no source files and no model code."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -12,26 +12,26 @@ import pandas as pd
 
 from hyperrec.data import Histories, Vocabulary
 from hyperrec.data.dataset import ANY_SCENARIO, scenario_number
-from hyperrec.data.id_lists import read_ids
+from hyperrec.data.histories import indicator
 from hyperrec.data.pairs import PairSource, read_pairs
+from hyperrec.data.visits import read_visits
 from hyperrec.errors import HyperrecError, listing
-from hyperrec.mappings import merged
-from hyperrec.ranking.metrics import figures_of
 from hyperrec.ranking.outputs import Outputs, Vectors
-from hyperrec.run import store
-from hyperrec.run.contents import Contents
-from hyperrec.run.explain import explain
+from hyperrec.run import held_out, store
+from hyperrec.run.contents import RERANKER, Contents
+from hyperrec.run.explain import explain, with_parts
 from hyperrec.run.export_folder import Embeddings, read_items, read_manifest, read_rotation
+from hyperrec.run.held_out import DEFAULT_KS
 from hyperrec.run.predict import Rate, rating_function, scores, users_of
+from hyperrec.run.requests import Request, Requests, blocked_by
 
 if TYPE_CHECKING:
     from hyperrec.hypergraph import Hypergraphs
-    from hyperrec.run.serving import Serving
+    from hyperrec.run.serving import Lists, Serving
 
-DEFAULT_KS = (10, 20)
 Ids = str | Iterable[str]
 IdList: TypeAlias = Ids | pd.DataFrame | PathLike[str]
-_NO_USER = pd.Index([""], dtype="str")
+Events: TypeAlias = IdList | Iterable[Ids] | Mapping[str, Ids]
 
 
 class Run:
@@ -48,50 +48,43 @@ class Run:
         return f"<Run of {self.manifest['recipe']}: {counts}>"
 
     def evaluate(
-        self, k: int | Sequence[int] = DEFAULT_KS, scenario: str | None = None
+        self,
+        k: int | Sequence[int] = DEFAULT_KS,
+        scenario: str | None = None,
+        *,
+        rerank: bool = True,
     ) -> dict[str, Any]:
-        """Figures such as `ndcg@10`, under `valid` and `test` where the split has those parts.
+        """The measured model's figures on the held-out rows.
 
-        A run that predicts ratings also has `mse` and `mae`. With a `scenario`, they are
-        those of its held-out rows alone.
+        Args:
+            k: one cut-off, or several.
+            scenario: count only the held-out rows of this one.
+            rerank: if false, the figures are those of the vectors alone.
+
+        Returns:
+            Figures such as `ndcg@10`, under `valid` and `test` where the split has those parts.
+            A run that predicts ratings also has `mse` and `mae`.
         """
         ks = tuple(map(_cutoff, k if isinstance(k, Sequence) and k else [k]))
-        if scenario is not None:
-            self._scenario_number(scenario)
-            overall = self.evaluate(ks)
-            if not (figures := of_scenario(overall, str(scenario))) and overall:
-                raise HyperrecError(f"the scenario {scenario!r} has no held-out rows")
-            return figures
-        ranking = self.manifest["metrics"]
-        if ks != DEFAULT_KS:
-            ranking = {part: self._figures(part, ks) for part in ranking}
-        return merged(ranking, self.manifest.get("ratings", {}))
+        self._scenario_number(scenario)
+        overall = held_out.figures(self.contents, ks, self._reranks(rerank), self.device)
+        if scenario is None:
+            return overall
+        if not (figures := held_out.of_scenario(overall, str(scenario))) and overall:
+            raise HyperrecError(f"the scenario {scenario!r} has no held-out rows")
+        return figures
 
-    def _figures(self, part: str, ks: Sequence[int]) -> dict[str, Any]:
-        items, histories = self.held_out_lists(part, max(ks))
-        return figures_of(items, histories, ks, self.manifest["scenarios"])
+    @property
+    def has_reranker(self) -> bool:
+        return RERANKER in self.manifest
 
     @property
     def has_held_out_lists(self) -> bool:
-        return "figures_from" not in self.manifest or bool(self.contents.output_group("lists"))
+        return held_out.has_lists(self.contents)
 
     def held_out_lists(self, part: str, k: int) -> tuple[np.ndarray, Histories]:
         """The measured model's [queries, k] item numbers for `valid` or `test`, and the queries."""
-        if not self.has_held_out_lists:
-            when = self.manifest["figures_from"]
-            raise HyperrecError(f"the run keeps only its figures at k = 10 and 20, from {when}")
-        histories = self.contents.histories(part)
-        if (kept := self.contents.output_group("lists").get(part)) is None:
-            from hyperrec.ranking.evaluation import ranked
-
-            rules = {"mask_seen": self.manifest["mask_seen"], "device": self.device}
-            return ranked(self._outputs, part, histories, k, **rules), histories
-        if min(k, histories.num_items) > kept.shape[1]:
-            raise HyperrecError(
-                f"the run keeps the measured model's lists up to k = {kept.shape[1]}; "
-                "for longer ones, train with --no-refit"
-            )
-        return kept[:, :k], histories
+        return held_out.lists(self.contents, part, k, True, self.device)
 
     def recommend(
         self,
@@ -99,50 +92,89 @@ class Run:
         k: int = 10,
         scenario: str | None = None,
         *,
-        history: Ids | None = None,
+        history: Events | None = None,
+        cart: Events | None = None,
         allowed: IdList | None = None,
-        excluded: IdList | None = None,
+        excluded: IdList | Mapping[str, Ids] | None = None,
+        rerank: bool = True,
     ) -> pd.DataFrame:
-        """Up to k items for each user, or for all: `user`, `item`, `rank`, `score`, `fallback`.
-
-        `fallback` marks a user who gets popular items: one with no history whom no task placed,
-        or one whom the run does not know. The latter are listed in `attrs["unknown"]` too.
+        """The best items for some users, for some raw histories, or for all users.
 
         Args:
-            history: in place of users, someone's items, oldest first. Unknown ones are skipped,
-                with a warning, and listed in the result's `attrs["unknown"]`.
-            allowed, excluded: items, for all users of the call: a flat collection, a frame with
-                an item column, or the `Path` of a file. They apply before the k best are taken.
+            users: one ID or several. One whom the run does not know gets what is selling now.
+            k: the most items for each.
+            scenario: where the list will be shown.
+            history: events that the run does not have. With `users` they follow those users' own,
+                as a live session; without, each history is all that is known of someone. It is a
+                list of items, oldest first; a list of such lists; a mapping from names to them;
+                or a frame or the `Path` of a table with the log's columns, times and kinds too.
+            cart: items in a basket that is still being filled, in any of those forms. They are
+                read as the latest events, and are not offered back.
+            allowed: the only items that any list may hold: a flat collection, a frame with an
+                item column, or the `Path` of a file.
+            excluded: items that no list may hold, likewise. A mapping by user, or a table with a
+                user column, gives each user their own.
+            rerank: if false, the score is the dot product of the exported vectors.
+
+        Returns:
+            The columns `user`, `item`, `rank`, `score` and `fallback`, which marks the lists of
+            those of whom nothing is known. `attrs["unknown"]` lists the IDs that the run does not
+            know: the users, and the items of a history, which are skipped with a warning.
         """
-        from hyperrec.run.serving import blocked_by
+        request = self._requests.read(self._scenario_number(scenario), users, history, cart)
+        request, blocked = self._requests.filters(request, allowed, excluded)
+        found = self._serving(scenario).recommend(
+            request, _cutoff(k), blocked, self._reranks(rerank)
+        )
+        return self._frame(request, *found, unknown_users=users is not None)
 
-        serving, items, k = self._serving(scenario), self.vocabulary("item"), _cutoff(k)
-        blocked = blocked_by(self.contents, "item", items, allowed, excluded)
-        if history is None:
-            asked, queries = self._users(users)
-            lists, unknown = serving.for_users(self._known, queries, k, blocked), asked[queries < 0]
-            names = asked.take(lists.query)
-            fallback = (self._fallback[queries] | (queries < 0))[lists.query]
-        elif users is None:
-            known, unknown = self._history(history)
-            lists, blank = serving.for_history(known, k, blocked)
-            names, fallback = _NO_USER.take(lists.query), np.full(len(lists.query), blank)
-        else:
-            raise HyperrecError("name users or give a history, not both")
-        columns = {
-            "user": names,
-            "item": items.ids.take(lists.node),
-            "rank": lists.rank,
-            "score": lists.score,
-        }
-        frame = pd.DataFrame(columns | {"fallback": fallback}, copy=False)
-        frame.attrs["unknown"] = list(unknown)
-        return frame
+    def rerank(
+        self,
+        candidates: Events,
+        user: Ids | None = None,
+        k: int | None = None,
+        scenario: str | None = None,
+        *,
+        history: Events | None = None,
+        cart: Events | None = None,
+        excluded: IdList | Mapping[str, Ids] | None = None,
+    ) -> pd.DataFrame:
+        """Order candidates from your own index, by the scores that `recommend` would give them.
 
-    def embed(self, history: Ids, scenario: str | None = None) -> np.ndarray:
-        """The vector of someone with these items, oldest first: a query for an exported index."""
+        Args:
+            candidates: a list of items. For several users or histories, a list for each, a mapping
+                by user, or a frame with a user and an item column.
+            user: one ID or several. By default those that `candidates` names, if there is no
+                `history` and no `cart`.
+            k: the most items for each; by default all.
+            scenario, history, cart, excluded: as for `recommend`.
+
+        Returns:
+            The columns of `recommend`. A candidate that it would never offer is left out: one that
+            is masked, retired, in the cart or unknown.
+        """
+        visits = read_visits(candidates, self.contents.options, self.vocabulary("item"))
+        if user is None and history is None and cart is None:
+            if visits.names is None:
+                raise HyperrecError("say whom to rank the candidates for, with user= or history=")
+            user = [*map(self.vocabulary("user").spelling, visits.names)]
+        request = self._requests.read(self._scenario_number(scenario), user, history, cart)
+        request, blocked = self._requests.filters(request, None, excluded)
+        request, pairs = self._requests.with_candidates(request, visits)
+        k = len(visits.item) if k is None else _cutoff(k)
+        found = self._serving(scenario).order(request, pairs, k, blocked)
+        return self._frame(request, *found, unknown_users=user is not None)
+
+    def embed(self, history: Events, scenario: str | None = None) -> np.ndarray:
+        """The vector of someone with these items, oldest first: a query for an exported index.
+
+        For several histories, in any form that `recommend` takes, there is a row for each.
+        """
         self._vectors(scenario)
-        return self._serving(scenario).read(self._history(history)[0])[0][0]
+        request = self._requests.read(self._scenario_number(scenario), None, history, None)
+        _warn_of(request.unknown_items, stacklevel=3)
+        vectors = self._serving(scenario).read(request).rows
+        return vectors[0] if list(request.names) == [""] else vectors
 
     def similar(
         self,
@@ -155,8 +187,6 @@ class Run:
         excluded: IdList | None = None,
     ) -> pd.DataFrame:
         """Up to k others for each, or for all, by cosine: the node, `similar`, `rank`, `score`."""
-        from hyperrec.run.serving import blocked_by
-
         (names, vectors, _), nums = self._embeddings(node, scenario), self._nums(node, ids)
         blocked = blocked_by(self.contents, node, self.vocabulary(node), allowed, excluded)
         lists = self._serving(scenario).similar(node, vectors, nums, _cutoff(k), blocked)
@@ -168,7 +198,7 @@ class Run:
         return "ratings/scale" in self.contents.arrays["outputs"]
 
     def predict(
-        self, pairs: PairSource, scenario: str | None = None, **options: Any
+        self, pairs: PairSource, scenario: str | None = None, *, rerank: bool = True, **options: Any
     ) -> pd.DataFrame:
         """A row for each pair, in their order: `user`, `item`, `prediction`, `fallback`.
 
@@ -178,31 +208,24 @@ class Run:
         Args:
             pairs: a frame or a file with a user and an item column, or a list of (user, item).
             scenario: for the pairs that have none in a `scenario` column.
+            rerank: if false, the score is the dot product of the exported vectors.
             options: as for `hr.load`. Columns may also be named as in the training data.
         """
         frame = read_pairs(pairs, options, self.manifest["data_options"])
         user, item = (self.vocabulary(node).nums(frame[node]) for node in ("user", "item"))
-        asked = np.full(
-            len(frame), ANY_SCENARIO if scenario is None else self._scenario_number(scenario)
-        )
+        asked = np.full(len(frame), self._scenario_number(scenario))
         if "scenario" in frame:
             for name, rows in frame.groupby("scenario").indices.items():
                 asked[rows] = self._scenario_number(name)
         if self.predicts_ratings:
             found, fallback = self._rate(user, item, asked)
         else:
-            found, fallback = np.empty(len(frame)), self._fallback[user] | (user < 0)
             self._nums("item", frame["item"].unique())  # which refuses unknown ones
+            found, fallback = np.empty(len(frame)), np.empty(len(frame), bool)
             for number in np.unique(asked):
                 name = None if number == ANY_SCENARIO else self.manifest["scenarios"][number]
-                outputs, rows = self._within(name), asked == number
-                found[rows] = scores(
-                    outputs, users_of(outputs, self._known), user[rows], item[rows]
-                )
-                if (rows := rows & (user < 0)).any():
-                    found[rows] = scores(
-                        outputs, self._serving(name).stranger, user[rows], item[rows]
-                    )
+                rows = asked == number
+                found[rows], fallback[rows] = self._scores(user[rows], item[rows], name, rerank)
         return frame[["user", "item"]].assign(
             prediction=found.astype(np.float32), fallback=fallback
         )
@@ -222,15 +245,30 @@ class Run:
         arrays = self.contents.output_group("said")
         return decode(arrays, asked, said["attributes"], model or said["model"])
 
-    def explain(self, user: str, item: str) -> pd.DataFrame:
-        """The hyperedges in which the item hears from the user's history, closest first.
+    def explain(self, user: str, item: str, scenario: str | None = None) -> pd.DataFrame:
+        """Why an item has its score for a user.
 
-        Beside `task` and `hyperedge`, `members` counts the others that send to it, `through` lists
-        those of the history, and `share` is their part of the hyperedge's mean.
+        Args:
+            user, item: their IDs.
+            scenario: where the score is asked for.
+
+        Returns:
+            A row for each hyperedge in which the item hears from the user's history, closest first.
+            Beside `task` and `hyperedge`, `members` counts the others that send to it, `through`
+            lists those of the history, and `share` is their part of the hyperedge's mean. For a
+            task over users, `through` lists the other members who took the item.
+
+            With a reranker, `part` is the task's part in the score, and the rows are in its order.
+            `attrs["parts"]` has every task's part, the vectors' and the item's own, which sum to
+            `attrs["score"]`.
         """
         (user_num,), (item_num,) = self._nums("user", [user]), self._nums("item", [item])
-        history = self._known.liked[[user_num]].indices
-        return explain(self.contents, self.vocabulary("item").ids, user_num, history, item_num)
+        nodes = {node: self.vocabulary(node) for node in ("user", "item")}
+        links = explain(self.contents, nodes, self._known, user_num, item_num)
+        if not self.has_reranker:
+            return links
+        request = self._requests.of_users(self._scenario_number(scenario), np.array([user_num]))
+        return with_parts(links, self._serving(scenario).parts(request, item_num))
 
     def hypergraphs(self) -> "Hypergraphs":
         """Those that it was trained on."""
@@ -246,7 +284,7 @@ class Run:
         )
 
     def embeddings(self, node: str = "item", scenario: str | None = None) -> pd.DataFrame:
-        """A row for each ID, a column for each dimension. User · item is `recommend`'s score."""
+        """A row for each ID, a column for each dimension. User · item is the unreranked score."""
         ids, vectors, _ = self._embeddings(node, scenario)
         return pd.DataFrame(vectors, index=ids.rename(node))
 
@@ -284,6 +322,8 @@ class Run:
     def adapts_to(self, scenario: str) -> bool:
         """Whether naming this scenario changes the ranking."""
         key, outputs = str(self._scenario_number(scenario)), self._outputs
+        if self.has_reranker and self.manifest[RERANKER]["signals"]["scenarios"]:
+            return True
         return isinstance(outputs, Vectors) and key in outputs.shifts | outputs.scenario_items
 
     def save(self, path: str | PathLike[str], overwrite: bool = False) -> None:
@@ -317,7 +357,51 @@ class Run:
         arrays = self.contents.output_group("ratings")
         return rating_function(arrays, self.manifest["settings"]["ubert"])
 
-    def _scenario_number(self, scenario: str) -> int:
+    @cached_property
+    def _requests(self) -> Requests:
+        return Requests(
+            self.contents, self.vocabulary("user"), self.vocabulary("item"), self._known
+        )
+
+    def _reranks(self, asked: bool) -> bool:
+        if self.has_reranker and not asked and not isinstance(self._outputs, Vectors):
+            raise HyperrecError(f"the recipe {self.manifest['recipe']} has no vectors to rank by")
+        return asked
+
+    def _frame(
+        self, request: Request, lists: "Lists", fallback: np.ndarray, unknown_users: bool
+    ) -> pd.DataFrame:
+        columns = {
+            "user": request.names.take(lists.query),
+            "item": self.vocabulary("item").ids.take(lists.node),
+            "rank": lists.rank,
+            "score": lists.score,
+            "fallback": fallback[lists.query],
+        }
+        frame = pd.DataFrame(columns, copy=False)
+        strangers = request.names[request.user < 0] if unknown_users else []
+        frame.attrs["unknown"] = [*strangers, *request.unknown_items]
+        _warn_of(request.unknown_items, stacklevel=4)
+        return frame
+
+    def _scores(
+        self, user: np.ndarray, item: np.ndarray, scenario: str | None, rerank: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Of some pairs, and a mask of those whose user is a fallback."""
+        if user.min() >= 0 and not (self._reranks(rerank) and self.has_reranker):
+            outputs = self._within(scenario)  # this needs no torch, which is slow to import
+            return scores(outputs, users_of(outputs, self._known), user, item), self._fallback[user]
+        users, query = np.unique(user, return_inverse=True)
+        request = self._requests.of_users(self._scenario_number(scenario), users)
+        shape = len(users), self.manifest["nodes"]["item"]
+        found, fallback = self._serving(scenario).score(
+            request, indicator(query, item, shape), self._reranks(rerank)
+        )
+        return found[np.unique(query * shape[1] + item, return_inverse=True)[1]], fallback[query]
+
+    def _scenario_number(self, scenario: str | None) -> int:
+        if scenario is None:
+            return ANY_SCENARIO
         return scenario_number(str(scenario), self.manifest["scenarios"])
 
     def _within(self, scenario: str | None) -> Outputs:
@@ -334,27 +418,12 @@ class Run:
     def _serving(self, scenario: str | None) -> "Serving":
         from hyperrec.run.serving import Serving
 
-        number = ANY_SCENARIO if scenario is None else self._scenario_number(scenario)
+        number = self._scenario_number(scenario)
         if number not in self._servings:
             self._servings[number] = Serving(
                 self.contents, self._within(scenario), number, self.device
             )
         return self._servings[number]
-
-    def _users(self, named: Ids | None) -> tuple[pd.Index, np.ndarray]:
-        """The distinct ones among them, and their numbers, with -1 for an unknown one."""
-        users = self.vocabulary("user")
-        if named is None:
-            return users.ids, np.arange(len(users))
-        names = dict.fromkeys(read_ids(named, "user", self.contents.options, users))
-        nums = [users.row_of(name) for name in names]
-        return pd.Index(list(names), dtype="str"), np.array(nums, np.int64)
-
-    def _history(self, ids: Ids) -> tuple[np.ndarray, list[str]]:
-        known, unknown = self.vocabulary("item").look_up(ids)
-        if unknown:
-            warnings.warn(f"the run knows no item {listing(map(repr, unknown))}", stacklevel=3)
-        return known, unknown
 
     def _embeddings(self, node: str, scenario: str | None) -> Embeddings:
         if node not in (vectors := self._vectors(scenario)):
@@ -388,10 +457,10 @@ def load_run(path: str | PathLike[str], device: str = "cpu") -> Run:
     return Run(store.read(Path(path)), device)
 
 
-def of_scenario(figures: dict[str, Any], scenario: str) -> dict[str, Any]:
-    """One scenario's figures, for the parts of the split in which it has rows."""
-    found = {part: overall.get("scenarios", {}).get(scenario) for part, overall in figures.items()}
-    return {part: its for part, its in found.items() if its}
+def _warn_of(unknown_items: Sequence[str], stacklevel: int) -> None:
+    if unknown_items:
+        names = listing(map(repr, unknown_items))
+        warnings.warn(f"the run knows no item {names}", stacklevel=stacklevel)
 
 
 def _cutoff(k: object) -> int:

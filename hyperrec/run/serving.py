@@ -7,16 +7,23 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from hyperrec.data import Histories, Vocabulary
+from hyperrec.data import Histories
 from hyperrec.data.histories import indicator
-from hyperrec.data.id_lists import read_ids
 from hyperrec.errors import HyperrecError
-from hyperrec.ranking.outputs import Counts, Outputs
+from hyperrec.mappings import under
+from hyperrec.ranking.outputs import Counts, Outputs, Vectors
 from hyperrec.ranking.top_k import NO_ITEM, Ranker
 from hyperrec.recipes import RECIPES, Recipe
 from hyperrec.recipes.snapshot import EVERYWHERE, Snapshot
-from hyperrec.run.contents import Contents
-from hyperrec.run.predict import users_of
+from hyperrec.rerank.attribution import score_parts
+from hyperrec.rerank.links import Pairs
+from hyperrec.rerank.matrices import kept
+from hyperrec.rerank.queries import Queries
+from hyperrec.rerank.reranker import ItemVectors, Reranker, Retriever, best_of
+from hyperrec.rerank.saved import Record, graph_of, scorer_of
+from hyperrec.run.contents import RERANKER, Contents
+from hyperrec.run.predict import scores
+from hyperrec.run.requests import Request
 
 
 class Lists(NamedTuple):
@@ -33,62 +40,84 @@ class Lists(NamedTuple):
         return cls(query, place + 1, nodes[query, place], scores[query, place])
 
 
+class Asked(NamedTuple):
+    """A request's queries as the model reads them."""
+
+    rows: np.ndarray | sparse.csr_array
+    """Each one's vector, or its votes."""
+    fallback: np.ndarray
+    """Marks those of which nothing could be read."""
+
+
 class Serving:
     def __init__(self, contents: Contents, outputs: Outputs, scenario: int, device: str) -> None:
-        self.contents, self.outputs, self.scenario, self.device = (
-            contents,
-            outputs,
-            scenario,
-            device,
-        )
+        self.contents, self.outputs = contents, outputs
+        self.scenario, self.device = scenario, device
         self._cosines: dict[str, tuple[np.ndarray, Ranker]] = {}
 
-    def for_users(
-        self, known: Histories, users: np.ndarray, k: int, blocked: np.ndarray | None
-    ) -> Lists:
-        """A user numbered -1 is a stranger, and gets the list of an empty history."""
-        strangers = users < 0
-        seen = known.seen[users] if self.contents.manifest["mask_seen"] else None
-        items, scores = self._ranker(self._users[users], k, seen, blocked)
-        if strangers.any():
-            items[strangers], scores[strangers] = self._ranker(self.stranger, k, None, blocked)
-        return Lists.of(items, scores)
+    def recommend(
+        self, request: Request, k: int, blocked: np.ndarray | None, rerank: bool
+    ) -> tuple[Lists, np.ndarray]:
+        """The best of all items for each query, and a mask of the queries that got the fallback."""
+        asked = self.read(request)
+        if not (rerank and self.reranker):
+            return Lists.of(*self._ranker(asked.rows, k, request.hidden, blocked)), asked.fallback
+        queries = self.queries(request, asked)
+        return Lists.of(*self.reranker.rank(queries, k, blocked)), self.reranker.blank(queries)
 
-    @cached_property
-    def stranger(self) -> np.ndarray:
-        return self.read(np.empty(0, np.int64))[0]
+    def order(
+        self, request: Request, candidates: sparse.csr_array, k: int, blocked: np.ndarray | None
+    ) -> tuple[Lists, np.ndarray]:
+        """As `recommend`, among each query's own candidates."""
+        if request.hidden is not None:
+            candidates = candidates > request.hidden
+        if blocked is not None:
+            candidates = kept(candidates, ~blocked[candidates.indices])
+        found, fallback = self.score(request, candidates, rerank=True)
+        k = min(k, np.diff(candidates.indptr).max(initial=0))
+        return Lists.of(*best_of(Pairs(candidates), found, k)), fallback
 
-    @cached_property
-    def _users(self) -> np.ndarray | sparse.csr_array:
-        return users_of(self.outputs, self.contents.histories("known"))
+    def score(
+        self, request: Request, pairs: sparse.csr_array, rerank: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A score for each entry of [queries, items], and the mask of the fallback."""
+        asked = self.read(request)
+        if not (rerank and self.reranker):
+            return scores(self.outputs, asked.rows, *pairs.tocoo().coords), asked.fallback
+        queries = self.queries(request, asked)
+        return self.reranker.score(queries, pairs), self.reranker.blank(queries)
 
-    def for_history(
-        self, items: np.ndarray, k: int, blocked: np.ndarray | None
-    ) -> tuple[Lists, bool]:
-        """The list, and whether it is the fallback."""
-        asked, fallback = self.read(items)
-        if self.contents.manifest["mask_seen"]:
-            blocked = (
-                np.zeros(self._ranker.count, dtype=bool) if blocked is None else blocked.copy()
-            )
-            blocked[items] = True
-        return Lists.of(*self._ranker(asked, k, None, blocked)), fallback
+    def parts(self, request: Request, item: int) -> dict[str, float]:
+        """For a request of one query, each task's part in an item's score."""
+        assert self.reranker is not None
+        return score_parts(self.reranker, self.queries(request, self.read(request)), item)
 
-    def read(self, items: np.ndarray) -> tuple[np.ndarray, bool]:
-        """A history's vector, or its votes, as one row."""
-        shape = 1, self.contents.manifest["nodes"]["item"]
-        history = Histories.of_events(
-            np.zeros_like(items), items, np.ones(len(items), np.float32), shape
-        )
+    def read(self, request: Request) -> Asked:
         if isinstance(self.outputs, Counts):
-            return self.outputs.voters(history), not len(items)
-        own = (
-            self._in_scenario[items] if str(self.scenario) in self.outputs.scenario_items else None
-        )
-        vectors, blank = self._snapshot.users(
-            history, torch.from_numpy(self.outputs.nodes["item"]), own
-        )
-        return (vectors + self._shift).numpy(), bool(blank)
+            histories = request.histories
+            return Asked(self.outputs.voters(histories), np.diff(histories.liked.indptr) == 0)
+        user = request.user
+        vectors = self.outputs.users["known"][user]
+        fallback = self.outputs.fallback["known"][user] | (user < 0)
+        if request.live is None and user.min(initial=0) >= 0:
+            return Asked(vectors, fallback)
+        if request.live is None:
+            vectors[user < 0] = self._read(request.known.of_users(np.array([-1])))[0]
+            return Asked(vectors, fallback)
+        now, blank = self._read(request.histories)
+        if len(known := np.flatnonzero(~fallback)):
+            # A user moves as the history's reading does, and so keeps what the user tasks said.
+            then, was_blank = self._read(request.stored.of_users(known))
+            moved = np.where(was_blank[:, None], now[known], vectors[known] + now[known] - then)
+            now[known] = np.where(blank[known, None], vectors[known], moved)
+        return Asked(now, fallback & blank)
+
+    def queries(self, request: Request, asked: Asked) -> Queries:
+        in_cart = None if request.cart is None else np.diff(request.cart.indptr) > 0
+        queries = Queries.of(request.histories, request.hidden, in_cart)
+        if isinstance(asked.rows, np.ndarray):
+            return queries.with_vectors(asked.rows, asked.fallback)
+        return queries
 
     def similar(
         self, node: str, vectors: np.ndarray, nums: np.ndarray, k: int, blocked: np.ndarray | None
@@ -101,26 +130,38 @@ class Serving:
         return Lists.of(*ranker(units[nums], k, itself, blocked))
 
     @cached_property
+    def reranker(self) -> Reranker | None:
+        if RERANKER not in self.contents.manifest:
+            return None
+        record = Record.model_validate(self.contents.manifest[RERANKER])
+        arrays, items = self.contents.output_group(RERANKER), None
+        if isinstance(self.outputs, Vectors):
+            items = ItemVectors(self.outputs.nodes["item"], self._ranker, arrays["untrained"])
+        graph = graph_of(under("graph", arrays), record)
+        retriever = Retriever(graph, record.signals, items, record.candidates)
+        return Reranker(retriever, scorer_of(under("weights", arrays), record))
+
+    def _read(self, histories: Histories) -> tuple[np.ndarray, np.ndarray]:
+        """Vectors from the histories alone, and a mask of those that are the fallback."""
+        assert isinstance(self.outputs, Vectors)
+        own = None
+        if str(self.scenario) in self.outputs.scenario_items:
+            own = self.contents.occurs_in(self.scenario)[histories.item]
+        items = torch.from_numpy(self.outputs.nodes["item"])
+        vectors, blank = self._snapshot.users(histories, items, own)
+        return (vectors + self._shift).numpy(), blank.numpy()
+
+    @cached_property
     def _ranker(self) -> Ranker:
+        outputs = self.outputs
         return Ranker(
-            self.outputs if isinstance(self.outputs, Counts) else self.outputs.nodes["item"],
-            self.device,
+            outputs if isinstance(outputs, Counts) else outputs.nodes["item"], self.device
         )
 
     @cached_property
     def _snapshot(self) -> Snapshot:
         snapshots = restore(self.contents)
         return snapshots.get(str(self.scenario), snapshots[EVERYWHERE])
-
-    @cached_property
-    def _in_scenario(self) -> np.ndarray:
-        """Marks the items that occur in it. A raw history does not say where its events were."""
-        known, name = (
-            self.contents.histories("known"),
-            self.contents.manifest["scenarios"][self.scenario],
-        )
-        there = (self.contents.tables["events"]["scenario"] == name).to_numpy()
-        return np.bincount(known.item[there], minlength=known.num_items) > 0
 
     @cached_property
     def _shift(self) -> torch.Tensor | float:
@@ -145,17 +186,3 @@ def restore(contents: Contents) -> dict[str, Snapshot]:
         key: recipe.restore(contents.output_group(f"snapshots/{key}"), manifest["chosen"])
         for key in keys
     }
-
-
-def blocked_by(
-    contents: Contents, node: str, ids: Vocabulary, allowed: object, excluded: object
-) -> np.ndarray | None:
-    """The nodes that no list may hold. An ID that the run does not know is in no list anyway."""
-    retired = contents.standing.get("retired") if node == "item" else None
-    if allowed is None and excluded is None:
-        return retired
-    blocked = np.full(len(ids), allowed is not None)
-    for source, value in ((allowed, False), (excluded, True)):
-        if source is not None:
-            blocked[ids.look_up(read_ids(source, node, contents.options, ids))[0]] = value
-    return blocked if retired is None else blocked | retired

@@ -18,17 +18,19 @@ from hyperrec.data.scored import scored_rows
 from hyperrec.data.split import describe_split
 from hyperrec.data.train import tables_not_split
 from hyperrec.errors import HyperrecError, listing
+from hyperrec.mappings import within
 from hyperrec.plugins import Plugin
-from hyperrec.ranking.outputs import Outputs
+from hyperrec.ranking.outputs import Outputs, Vectors
 from hyperrec.recipes import Recipe
 from hyperrec.recipes.counting import popularity, without_votes
 from hyperrec.run import record, store, warm
 from hyperrec.run.baselines import best_baseline
 from hyperrec.run.building import Builder, Built
 from hyperrec.run.catalogue import retirement_notes
-from hyperrec.run.contents import LONGEST_LIST, Contents, collect
+from hyperrec.run.contents import LONGEST_LIST, RERANKER, Contents, collect
 from hyperrec.run.identity import identity_of, require_agreement
 from hyperrec.run.refit import Measured
+from hyperrec.run.reranking import Reranking
 from hyperrec.run.run import Run
 from hyperrec.run.survey import reading_notes
 from hyperrec.tasks import Task
@@ -89,6 +91,12 @@ class Training:
             return done
 
         result, lists = self._measure(builder.config, built, histories, scored, identity, refits)
+        reranking = None
+        if settings := config.reranker:
+            with self._timed("rerank"):
+                reranking = Reranking.train(settings, built, result.outputs, histories, self.seed)
+            lists |= within("reranked", reranking.lists)
+            result.manifest.update(self._reranked(result, reranking, histories))
         if self.baselines and result.manifest["metrics"]:
             with self._timed("baselines"):
                 baseline = best_baseline(config, built.model.problem, asked, histories)
@@ -104,6 +112,10 @@ class Training:
         self.reporter.say(*(late_notes := record.check_outputs(outputs)))
         manifest["notes"] += late_notes
         rows = warm.trained_rows(serving, self.source)
+        if reranking:
+            with self._timed("links"):
+                manifest[RERANKER], arrays = reranking.saved(serving if refits else None)
+            lists |= arrays
         kept = histories, outputs, lists, rows, self.standing
         contents = collect(manifest, split, compiled, model, *kept)
         if self.folder is not None:
@@ -187,7 +199,20 @@ class Training:
             "seconds": self.seconds,
             "log": log,
         }
-        return _Trained(built, outputs, manifest), lists if refits else {}
+        kept = {part: items.astype(np.int32) for part, items in lists.items() if refits}
+        return _Trained(built, outputs, manifest), within("lists", kept)
+
+    def _reranked(
+        self, measured: _Trained, reranking: Reranking, histories: Mapping[str, Histories]
+    ) -> dict[str, Any]:
+        """The manifest's figures, and beside them those of the vectors alone."""
+        manifest, note = measured.manifest, reranking.fitted.describe()
+        self.reporter.say(note)
+        return {
+            "metrics": record.figures(reranking.lists, histories, manifest["scenarios"]),
+            "vectors": manifest["metrics"] if isinstance(measured.outputs, Vectors) else {},
+            "notes": [*manifest["notes"], note],
+        }
 
     def _refit(
         self, builder: Builder, measured: Measured, split: Split, known: Histories

@@ -23,11 +23,15 @@ from hyperrec.plugins import Addition, gather
 from hyperrec.ranking.outputs import Counts, Vectors
 from hyperrec.recipes.placing import place
 from hyperrec.recipes.snapshot import EVERYWHERE, NewItems, Snapshot, padded
+from hyperrec.rerank.graph import GraphBuilder, LiveGraph
+from hyperrec.rerank.saved import Record, graph_arrays
 from hyperrec.run import contents as saved
 from hyperrec.run import record, store
 from hyperrec.run.catalogue import retirement_notes, standing
+from hyperrec.run.contents import RERANKER
 from hyperrec.run.fit import as_dataset
 from hyperrec.run.growth import grown_tasks
+from hyperrec.run.held_out import LISTS
 from hyperrec.run.later_files import load_later
 from hyperrec.run.new_events import joined_events
 from hyperrec.run.run import Run, load_run
@@ -45,6 +49,8 @@ def update(
     verbose: bool = True,
 ) -> Run:
     """A run that also has what is new in `data`. Its old items' vectors are the same, bit for bit.
+
+    The reranker's links and trends follow the new events, so every user's list may change.
 
     Args:
         data: the new rows, with or without the old. A path is read with the run's own options.
@@ -91,7 +97,8 @@ class _Update:
         self.user, self.item = (self.nodes[node].nums(self.events[node]) for node in given)
         kinds = self.events["event"].dropna().unique() if "event" in self.events else []
         self.kinds = list(dict.fromkeys([*run.manifest.get("event_kinds", []), *kinds]))
-        self.columns = event_columns(self.events, self.events["feedback"].to_numpy(), self.kinds)
+        feedback, names = self.events["feedback"].to_numpy(), (self.kinds, self.scenarios)
+        self.columns = event_columns(self.events, self.user, feedback, *names, run.contents.options)
         self.known = self._histories(np.ones(len(self.events), dtype=bool))
 
         train = Train(Split.whole(data))
@@ -103,17 +110,17 @@ class _Update:
     def contents(self) -> saved.Contents:
         old, before = self.run.contents, self.run.contents.outputs()
         if isinstance(before, Counts):
-            given = old.manifest["split"]["method"] == "given"
-            past = self._histories(((self.events["part"] != "test") | (not given)).to_numpy())
-            counts = recipe_of(old).recounted(before, past, old.manifest.get("chosen", {}))
+            counts = recipe_of(old).recounted(before, self._past(), old.manifest.get("chosen", {}))
             arrays, notes = saved.output_arrays(counts), []
         else:
             outputs, snapshots = self._vectors(before)
             arrays = saved.output_arrays(outputs) | saved.snapshot_arrays(snapshots)
             notes = record.check_outputs(outputs)
-        for group in ("ratings", "said", "lists"):
+        for group in ("ratings", "said", RERANKER, *LISTS):
             arrays |= within(group, old.output_group(group))
-        held_out = {part: old.histories(part) for part in old.output_group("lists")}
+        if RERANKER in old.manifest:
+            arrays |= within(f"{RERANKER}/graph", graph_arrays(self._live_graph()))
+        held_out = {part: old.histories(part) for its in LISTS for part in old.output_group(its)}
         return saved.Contents(
             self._manifest(notes),
             {
@@ -126,6 +133,16 @@ class _Update:
             | saved.name_tables(self.nodes, self.tasks, self.standing)
             | {"events": self.events},
         )
+
+    def _past(self) -> Histories:
+        """All events but those that the user marked as `test`."""
+        given = self.run.manifest["split"]["method"] == "given"
+        return self._histories(((self.events["part"] != "test") | (not given)).to_numpy())
+
+    def _live_graph(self) -> LiveGraph:
+        record = Record.model_validate(self.run.manifest[RERANKER])
+        builder = GraphBuilder(record.signals, record.tasks, self.scenarios)
+        return builder.build(self._past(), {c.task.name: c.whole for c in self.tasks})
 
     def _manifest(self, notes: list[str]) -> dict[str, Any]:
         manifest = self.run.manifest

@@ -71,7 +71,7 @@ def test_faiss_finds_our_recommendations(run, format, tmp_path):
         user: [items[n] for n in row if items[n] not in seen[user]][:5]
         for user, row in zip(users, index.search(queries, 20)[1], strict=True)
     }
-    assert found == lists(run.recommend(k=5), "user", "item")
+    assert found == lists(run.recommend(k=5, rerank=False), "user", "item")
 
 
 def test_gensim_finds_our_neighbours(run, tmp_path):

@@ -135,4 +135,4 @@ def test_the_commands(saved, cli, tmp_path):
     assert (status, set(pd.read_csv("a.csv")["item"])) == (0, {"i0004", "i0005"})
     assert "unknown items zz" in err
     assert cli("similar", saved, "i0003", "--allow", "stock.txt")[1].count("\ni0003,") == 2
-    assert "not both" in cli("recommend", saved, "u1", *history)[2]
+    assert "not both" in cli("recommend", saved, "--histories", "x.csv", *history)[2]

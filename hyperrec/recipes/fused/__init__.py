@@ -29,6 +29,7 @@ from hyperrec.recipes.ubert.corpus import Corpus, require_reviews
 from hyperrec.recipes.ubert.features import ReviewFeatures, ReviewModel
 from hyperrec.recipes.ubert.settings import UbertSettings
 from hyperrec.recipes.ubert.training import UBert
+from hyperrec.rerank.settings import RerankSettings
 
 
 class Fused(Recipe):
@@ -39,6 +40,11 @@ class Fused(Recipe):
     targeted: TargetedSettings = TargetedSettings()
     said: SaidSettings = SaidSettings()
     ubert: UbertSettings = UbertSettings()
+    rerank: RerankSettings = RerankSettings()
+
+    @property
+    def reranker(self) -> RerankSettings | None:
+        return self.rerank if self.rerank.enabled else None
 
     def following(self, chosen: Mapping[str, Any]) -> Self:
         return self.model_copy(update={"model": self.model.following(chosen)})
@@ -147,49 +153,51 @@ class Fused(Recipe):
         return plan
 
 
-class SasRec(Fused):
+class Published(Fused):
+    """A paper's model: the default's network with no task, and ranking by its vectors alone."""
+
+    reads_tasks: ClassVar[bool] = False
+    rerank: RerankSettings = RerankSettings(enabled=False)
+
+
+class SasRec(Published):
     """A causal Transformer over item IDs, with a sampled softmax."""
 
     name: ClassVar[str] = "sasrec"
-    reads_tasks: ClassVar[bool] = False
     model: FusedSettings = FusedSettings(
         sequence="transformer", text="none", fusion="none", spectral=0
     )
 
 
-class Precise(Fused):
+class Precise(Published):
     """ID vectors beside attention experts over text; universal training, then targeted."""
 
     name: ClassVar[str] = "precise"
-    reads_tasks: ClassVar[bool] = False
     model: FusedSettings = FusedSettings(
         sequence="precise", text="precise", fusion="none", spectral=0
     )
 
 
-class Mpt(Fused):
+class Mpt(Published):
     """Sentence embeddings through an adaptor, read by a backbone that knows only Markov chains."""
 
     name: ClassVar[str] = "mpt"
-    reads_tasks: ClassVar[bool] = False
     model: FusedSettings = FusedSettings(sequence="mpt", ids=False, fusion="none", spectral=0)
     train: SoftmaxSettings = SoftmaxSettings(temperature=0.07, weight_decay=0.1)
 
 
-class Said(Fused):
+class Said(Published):
     """Item vectors that a frozen language model can read, fine-tuned with a sequence model."""
 
     name: ClassVar[str] = "said"
-    reads_tasks: ClassVar[bool] = False
     model: FusedSettings = FusedSettings(
         sequence="transformer", text="said", fusion="none", spectral=0
     )
     train: SoftmaxSettings = SoftmaxSettings(negatives=32_768)
 
 
-class Ubert(Fused):
+class Ubert(Published):
     """Users and items from their reviews: to predict ratings, and as the features that rank."""
 
     name: ClassVar[str] = "ubert"
-    reads_tasks: ClassVar[bool] = False
     model: FusedSettings = FusedSettings(text="ubert", fusion="none", spectral=0)
