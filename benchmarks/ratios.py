@@ -97,7 +97,8 @@ def sequential(data: Data) -> Rows:
     for recipe in ("fused", "sasrec"):
         for epochs in (1, 2, 3, 4, 6, 8, 12, 16, 32):
             started = time.perf_counter()
-            run = _papers.fit(events, recipe, settings={"train.epochs": epochs})
+            settings = {"train.epochs": epochs, "rerank.enabled": False}
+            run = _papers.fit(events, recipe, settings=settings)
             seconds = time.perf_counter() - started - run.manifest["seconds"]["evaluate"]
             if (score := run.evaluate()["valid"]["ndcg@10"]) >= goal:
                 break

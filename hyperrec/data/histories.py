@@ -10,7 +10,7 @@ from scipy import sparse
 from hyperrec.data.cuts import DAY
 from hyperrec.data.dataset import ANY_SCENARIO
 from hyperrec.data.feedback import Feedback
-from hyperrec.data.groups import group_numbers
+from hyperrec.data.groups import group_numbers, opens_run
 from hyperrec.data.ranges import ranges
 from hyperrec.data.split import Part, Split
 
@@ -77,6 +77,14 @@ class Histories:
         age = counted[self.offsets[self.query + 1] - 1] - counted
         weight = (scale * self.weight * decay**age).astype(np.float32)
         return sparse.csr_array((weight, (self.query, self.item)), (len(self), self.num_items))
+
+    def steps_back(self, among: np.ndarray | bool = True) -> np.ndarray:
+        """For each event, the later steps of its history that show an interest, `among` some."""
+        counts = np.flatnonzero((self.weight > 0) & among)
+        opens = np.zeros(len(self.item), bool)
+        opens[counts] = opens_run(self.query[counts], self.columns["step"][counts])
+        step = np.cumsum(opens)
+        return step[self.offsets[self.query + 1] - 1] - step
 
     def sample(self, most: int) -> "Histories":
         """At most so many of the queries, always the same ones."""

@@ -80,7 +80,7 @@ def read_history(histories: Histories, now: np.ndarray, signals: Signals) -> His
 def _intervals(events: Weightings, entry: np.ndarray, entries: int) -> list[np.ndarray]:
     """How long ago an item was last taken, and first. With its count, they tell when it is due."""
     found, liked = [], events.histories.weight > 0
-    for ago in [events.steps_back(), *([events.age] if events.signals.dated else [])]:
+    for ago in [events.histories.steps_back(), *([events.age] if events.signals.dated else [])]:
         last, first = np.full(entries, np.inf), np.zeros(entries)
         np.minimum.at(last, entry[liked], ago[liked].astype(float))
         np.maximum.at(first, entry[liked], ago[liked].astype(float))

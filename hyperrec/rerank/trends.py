@@ -58,10 +58,10 @@ def item_facts(past: Histories, signals: Signals) -> np.ndarray:
     sizes = np.bincount(past.query, liked, len(past))
     # Whether its users take much else.
     rest.append(rate(first / sizes.clip(1)[past.query] ** 0.5, first))
-    if signals.ordered:  # whether histories end with it, or go on
-        rest.append(
-            rate(liked & (np.arange(len(liked)) + 1 == past.offsets[past.query + 1]), liked)
-        )
+    if signals.ordered and not signals.dated:
+        # Without dates, the ends of the histories are the best guess at what sells now.
+        back = past.steps_back()
+        rest += [share(target * decay**back) for decay in (0.0, 0.6)]
     weights = [*_HALF_LIVES.values()] if signals.dated else []
     selling = np.average(sales, 0, [*weights, 1 - sum(weights)]) + 0.1 * sum(interest[:1])
     return np.stack([selling, *sales, *interest, *rest], 1, dtype=np.float32)

@@ -42,7 +42,7 @@ class Weightings:
         feedback, recent = self.histories.feedback, np.ones(len(weight))
         found = {"main": np.where(feedback == Feedback.TARGET, weight, _INTEREST * weight)}
         if signals.ordered:
-            back = self.steps_back()
+            back = self.histories.steps_back()
             recent = (0.8 if signals.baskets else 0.6) ** back
             found["main"] *= recent + 0.01 / (1 + back)
             found |= {"last": weight * (back == 0), "one before": weight * (back == 1)}
@@ -58,7 +58,9 @@ class Weightings:
         if signals.scenarios:
             asked = self.histories.scenario[self.histories.query]
             there = (columns["scenario"] == asked) | (asked == ANY_SCENARIO)
-            found["scenario"] = weight * there * 0.6 ** (self.steps_back(there) * signals.ordered)
+            found["scenario"] = (
+                weight * there * 0.6 ** (self.histories.steps_back(there) * signals.ordered)
+            )
         return found
 
     @cached_property
@@ -69,15 +71,6 @@ class Weightings:
     @cached_property
     def opens_step(self) -> np.ndarray:
         return opens_run(self.histories.query, self.histories.columns["step"])
-
-    def steps_back(self, among: np.ndarray | bool = True) -> np.ndarray:
-        """The later steps of the event's history that show an interest, `among` some events."""
-        histories = self.histories
-        counts = np.flatnonzero((histories.weight > 0) & among)
-        opens = np.zeros(len(histories.item), bool)
-        opens[counts] = opens_run(histories.query[counts], histories.columns["step"][counts])
-        step = np.cumsum(opens)
-        return step[histories.offsets[histories.query + 1] - 1] - step
 
     def _faded(self, half_life: float) -> np.ndarray:
         return 0.5 ** (self.age / half_life)
