@@ -58,6 +58,7 @@ def main() -> None:
     parser.add_argument("protocol", choices=["last", "given", "sessions"])
     parser.add_argument("data", type=Path)
     parser.add_argument("recipes", nargs="+", choices=RECIPES)
+    parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
     data, test, asked = cut(arguments.protocol, arguments.data)
 
@@ -65,7 +66,7 @@ def main() -> None:
     print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
     for recipe in arguments.recipes:
         started = time.perf_counter()
-        run = hr.fit(data, recipe, baselines=False, verbose=False)
+        run = hr.fit(data, recipe, device=arguments.device, baselines=False, verbose=False)
         fitted = time.perf_counter() - started
         for name, rerank in {recipe: True, "its vectors alone": False}.items():
             if rerank or run.manifest.get("vectors"):

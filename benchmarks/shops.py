@@ -2,7 +2,8 @@
 
     python benchmarks/shops.py data/online_retail fused buy-again ease --split time:2011-11-10
 
-The figures are NDCG@10 of the measured model. The refit's time stands beside that of all before it.
+The figures are NDCG@10 of the measured model; that of its vectors alone is of the known users. The
+refit's time stands beside that of all before it.
 """
 
 import argparse
@@ -16,17 +17,21 @@ def main() -> None:
     parser.add_argument("data")
     parser.add_argument("recipes", nargs="+", choices=RECIPES)
     parser.add_argument("--split")
-    parser.add_argument("--unmasked", action="store_true", help="also offer what a user has")
+    parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
-    data = hr.load(arguments.data, repeats=arguments.unmasked or None)
+    data = hr.load(arguments.data)
+    options = {"split": arguments.split, "device": arguments.device}
 
-    header = ["model", "validation", "test", "known users", "new users", "seconds", "refit"]
+    header = ["model", "validation", "test", "known users", "new users", "vectors alone"]
+    header += ["seconds", "refit"]
     print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
     for recipe in arguments.recipes:
-        run = hr.fit(data, recipe, split=arguments.split, baselines=False, verbose=False)
+        run = hr.fit(data, recipe, baselines=False, verbose=False, **options)
         figures, seconds = run.evaluate(), dict(run.manifest["seconds"])
         apart = figures["test"].get("users", {"known": figures["test"]})
-        parts = figures["valid"], figures["test"], apart.get("known"), apart.get("new")
+        alone = run.manifest.get("vectors", {}).get("test", {})
+        parts = [figures["valid"], figures["test"], apart.get("known"), apart.get("new")]
+        parts.append(alone.get("users", {"known": alone})["known"])
         cells = [f"{part['ndcg@10']:.4f}" if part else "" for part in parts]
         refit = seconds.pop("refit", 0)
         times = f"{sum(seconds.values()):.0f} | {refit:.0f}"
