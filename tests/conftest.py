@@ -25,7 +25,7 @@ SLOW_FILES = """
     recipes/test_scenarios.py  recipes/test_mpt.py  recipes/test_precise.py  recipes/test_said.py
     recipes/test_ubert.py  run/test_faults.py  run/test_store.py  run/test_update.py
     recipes/test_every_recipe.py  recipes/test_fused.py
-    run/test_daily_files.py  run/test_refit.py  run/test_warm.py
+    run/test_daily_files.py  run/test_refit.py  run/test_warm.py  run/test_reranked.py
 """
 SLOW_RECIPES = set(helpers.TRAINED_RECIPES) - {"fused"}
 

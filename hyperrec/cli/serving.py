@@ -103,10 +103,10 @@ def recommend(
     fallback = rows["user"][rows["fallback"]].unique()
     _write(rows if mark_fallback else rows.drop(columns="fallback"), out)
     if list(fallback) == [""]:
-        show.remark("no item of the history could be read, so this is the popularity fallback")
+        show.remark("no item of the history could be read, so the list is of what is popular")
     elif len(fallback):
         show.remark(
-            f"{len(fallback):,} users have no history and got the popularity fallback: "
+            f"nothing is known of {len(fallback):,} of the users, who get what is popular: "
             f"{listing(fallback)}; --mark-fallback marks their rows"
         )
 

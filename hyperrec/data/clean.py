@@ -132,25 +132,33 @@ def clean_pairs(table: Table, options: DataOptions) -> pd.DataFrame:
     return frame
 
 
-def clean_visits(table: Table, log: DataOptions) -> pd.DataFrame:
-    """Events to read beside a log's. A `user` is optional, and a session may stand in for it."""
+def clean_visits(table: Table, log: DataOptions, ids_only: bool) -> pd.DataFrame:
+    """Events to read beside a log's. A `user` is optional, and a guest's may be blank."""
     table.frame = _plain_frame(table)
     present = {"", *map(squash, table.frame.columns)}
     absent = [n for n in INTERACTION_COLUMNS if squash(chosen_column(n, log) or "") not in present]
-    table.frame, options = with_time_column(table, log.model_copy(update=dict.fromkeys(absent)))
-    frame = _renamed(table, INTERACTION_COLUMNS, options)
+    options, wanted = log.model_copy(update=dict.fromkeys(absent)), ["user", "item", "session"]
+    if ids_only:
+        frame = _renamed(table, wanted, options).filter(wanted)
+    else:
+        table.frame, options = with_time_column(table, options)
+        frame = _renamed(table, INTERACTION_COLUMNS, options)
     if "item" not in frame:
         raise HyperrecError(f"{table.source} has no item column among {table.columns()}")
-    if "user" not in frame and "session" in frame:
-        frame["user"], table.written["user"] = frame["session"], table.written["session"]
-    ids = [node for node in ("user", "item") if node in frame]
-    empty = [name for name in frame if name not in ids and frame[name].isna().all()]
-    frame = _with_ids(frame.drop(columns=empty), ids, table)
+    frame = _with_ids(frame, [*frame.filter(["user", "item"])], table)
+    frame = frame.drop(columns=[n for n in frame if n != "item" and _is_blank(frame[n])])
+    ids = [*frame.filter(["user", "item"])]
     frame = _typed(frame, INTERACTION_COLUMNS, ids, table, options)
-    for name in frame.filter([*ids, "timestamp", "position", "weight"]):
-        if len(gaps := frame.index[frame[name].isna()]):
-            raise HyperrecError(f"{table.where(name)}: row {gaps[0] + 1} has no value")
+    whose = frame.filter(["user", "session"])
+    needed = frame.filter(["item", "timestamp", "position", "weight"]).isna()
+    for name, gaps in needed.assign(**dict.fromkeys(whose, whose.isna().all(axis=1))).items():
+        if gaps.any():
+            raise HyperrecError(f"{table.where(name)}: row {gaps.argmax() + 1} has no value")
     return frame
+
+
+def _is_blank(cells: pd.Series) -> bool:
+    return len(cells) > 0 and cells.isna().all()
 
 
 def clean_nodes(

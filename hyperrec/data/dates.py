@@ -57,6 +57,8 @@ _PLACEHOLDERS = np.array(
 )
 _EARLIEST, _LATEST = np.array(["1000", "2200"], dtype="datetime64[us]")
 _DAY = np.timedelta64(1, "D")
+_NEAR = pd.Timedelta(days=13)
+"""Under half of the least gap between two readings of a day and a month."""
 
 
 class DatesInDoubt(HyperrecError):
@@ -65,6 +67,11 @@ class DatesInDoubt(HyperrecError):
     def __init__(self, message: str, latest: dict[str, pd.Timestamp] | None = None) -> None:
         super().__init__(message)
         self.latest = latest or {}
+
+    def format_near(self, time: pd.Timestamp | None) -> str | None:
+        """The one format in which the column ends near that time, if there is one."""
+        near = [form for form, last in self.latest.items() if time and abs(last - time) <= _NEAR]
+        return near[0] if len(near) == 1 else None
 
 
 def looks_like_date(text: pd.Series, expected: bool = False) -> pd.Series:
@@ -88,7 +95,10 @@ def read_dates(text: pd.Series, date_format: str | None, where: str) -> pd.Serie
         date_format: a `strptime` format of whole cells or of their days, or None to infer it.
         where: the file and column, for messages.
     """
-    if date_format is not None or text.dropna().head(1).str.match(ISO_DATE).all():
+    iso = text.dropna().head(1).str.match(ISO_DATE).all()
+    if iso and date_format and not date_format.startswith(("%Y-", "%y-")):
+        date_format = None  # it is meant for another table
+    if date_format is not None or iso:
         dates = _strptime(text, date_format or "ISO8601")
         if dates.count() == text.count():
             return dates

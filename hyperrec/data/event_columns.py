@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hyperrec.data.groups import opens_run
+from hyperrec.data.names import squash
 from hyperrec.data.options import DataOptions
 from hyperrec.data.times import as_numbers
 from hyperrec.data.vocabulary import Vocabulary
@@ -25,7 +26,8 @@ def event_columns(
         events: the rows, under hyperrec's names of the columns.
         user: the number of each one's user.
         feedback: each one's `Feedback`.
-        kinds, scenarios: the names that the columns `kind` and `scenario` number.
+        kinds, scenarios: the names that the columns `kind` and `scenario` number. A kind is
+            matched whatever its case and punctuation.
         options: they say whether the events of one moment are a basket.
 
     Returns:
@@ -34,9 +36,13 @@ def event_columns(
         `time`, in seconds since 1970 if it is a date; and `rating`, with NaN for none.
     """
     columns = {"feedback": feedback}
-    for name, column, names in (("kind", "event", kinds), ("scenario", "scenario", scenarios)):
-        if column in events:
-            columns[name] = Vocabulary(names).nums(events[column]).astype(np.int32)
+    if "event" in events:
+        number = {squash(kind): n for n, kind in reversed([*enumerate(kinds)])}
+        codes, written = pd.factorize(events["event"])
+        found = [number.get(squash(kind), -1) for kind in written]
+        columns["kind"] = np.array([*found, -1], np.int32)[codes]
+    if "scenario" in events:
+        columns["scenario"] = Vocabulary(scenarios).nums(events["scenario"]).astype(np.int32)
     for name, labels in events.filter(["basket", "session"]).items():
         columns[name] = pd.factorize(labels)[0].astype(np.int32)
     if "timestamp" in events:

@@ -65,6 +65,17 @@ class Histories:
         """[queries, items], with 1 for what a user has or has shown an interest in."""
         return self._items(self.weight > 0)
 
+    def masked(self, mask_seen: bool) -> sparse.csr_array | None:
+        """[queries, items], with an entry for each item that a held-out query is not offered.
+
+        Where the split took each target's views along, an item that was only viewed can be no
+        target. Offering it would be right in a shop and wrong here, so no model is scored on it.
+        """
+        if "ruled_out" not in self.columns:
+            return self.seen if mask_seen else None
+        viewed = self._items(self.columns["ruled_out"])
+        return self.seen + viewed if mask_seen else viewed > self.seen
+
     def _items(self, events: np.ndarray) -> sparse.csr_array:
         return indicator(self.query[events], self.item[events], (len(self), self.num_items))
 
@@ -194,6 +205,9 @@ class Histories:
             # A split made for each scenario apart leaves other scenarios' later events in training.
             future = (rows > first[query]) & (scenario[rows] != scenario[first][query])
             query, rows = query[~future], rows[~future]
+        columns = _taken(data.event_columns, rows)
+        if (viewed := columns["feedback"] == Feedback.INTEREST).any() and split.takes_views(part):
+            columns["ruled_out"] = viewed
         return cls(
             data.user_num[first],
             scenario[first],
@@ -205,7 +219,7 @@ class Histories:
             len(data.items),
             rows,
             asked,
-            _taken(data.event_columns, rows),
+            columns,
         )
 
 

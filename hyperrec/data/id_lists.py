@@ -52,9 +52,8 @@ def read_ids(source: object, node: str, options: DataOptions, known: Vocabulary)
         cells = _in_table(as_table(f"{node}s", source), node, options, known)
     elif isinstance(source, pd.Series):
         cells = _in_series(source, node, options)
-    elif isinstance(source, str) and source not in known and os.path.isfile(source):  # noqa: PTH113
-        raise HyperrecError(f"{source!r} is a file and no {node}; pass it as a pathlib.Path")
     else:
+        refuse_file_name(source, node, known)
         cells = _flat(source, node)
     if any(isinstance(cell, bool) for cell in cells):
         raise HyperrecError(f"expected {node} IDs, not a mask of True and False")
@@ -63,6 +62,12 @@ def read_ids(source: object, node: str, options: DataOptions, known: Vocabulary)
     if ids and not any(name in known for name in ids):
         _refuse_other_numbers(cells, node, known)
     return ids
+
+
+def refuse_file_name(source: object, node: str, known: Vocabulary) -> None:
+    """Text is an ID, so a file's name would match nothing."""
+    if isinstance(source, str) and source not in known and os.path.isfile(source):  # noqa: PTH113
+        raise HyperrecError(f"{source!r} is a file and no {node}; pass it as a pathlib.Path")
 
 
 def _refuse_other_numbers(cells: list[object], node: str, known: Vocabulary) -> None:
@@ -86,7 +91,7 @@ def _flat(source: object, node: str) -> list[object]:
         return [source]
     parts = [[part] if isinstance(part, str) else _flat(part, node) for part in source]
     if len(parts) > 1 and any(len(part) > 1 for part in parts):
-        raise HyperrecError(f"expected a flat list of {node} IDs, not nested lists: {_ONE_LIST}")
+        raise ListForEachUser(f"expected a flat list of {node} IDs, not nested lists: {_ONE_LIST}")
     return [cell for part in parts for cell in part]
 
 

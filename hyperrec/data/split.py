@@ -71,9 +71,11 @@ class Split:
         trained = self.data.feedback[self.rows(Part.TRAIN)]
         return self.repeats or bool((trained == Feedback.INTEREST).any())
 
-    def holds_out_views(self, part: Part) -> bool:
-        """Whether a target of that part took the views and carts of its item along."""
-        if self.cuts or (self.method == "given" and (_given(self.data) == part).any()):
+    def takes_views(self, part: Part) -> bool:
+        """Whether a target of that part left no view or cart of its item behind, unless bought."""
+        if self.cuts or (self.repeats and not self.ordered):
+            return False
+        if self.method == "given" and (_given(self.data) == part).any():
             return False
         return self.method != "given" or _apart_as_given(self.data) is None
 

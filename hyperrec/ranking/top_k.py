@@ -188,9 +188,8 @@ def top_k(
         ranker, asked = Ranker(outputs.nodes["item"], device), outputs.users[name]
     else:
         ranker, asked = Ranker(outputs.for_part(name), device), outputs.voters(histories)
-    return ranker(
-        asked[queries], k, histories.seen[queries] if mask_seen else None, None, batch_size
-    )
+    masked = histories.masked(mask_seen)
+    return ranker(asked[queries], k, None if masked is None else masked[queries], None, batch_size)
 
 
 def _best(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:

@@ -10,7 +10,7 @@ from hyperrec.rerank.model import PairBatch
 from hyperrec.rerank.queries import Queries
 from hyperrec.rerank.reranker import Reranker
 
-VECTORS = "vectors"
+VECTORS = "the vectors"
 _ORDERS = 32
 
 

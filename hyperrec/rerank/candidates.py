@@ -61,7 +61,7 @@ def _shares(scores: Csr) -> Csr:
 def _best_sellers(reading: Reading, depth: int, blocked: np.ndarray | None) -> Csr:
     """Enough for each query that `depth` are left when its hidden items are taken out."""
     scenario, hidden = reading.queries.histories.scenario, reading.queries.hidden
-    found = []
+    found = [(scenario[:0], scenario[:0])]
     for number in np.unique(scenario):
         order = reading.graph.best_sellers(number)
         order = order if blocked is None else order[~blocked[order]]

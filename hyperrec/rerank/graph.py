@@ -22,8 +22,8 @@ from hyperrec.tasks.records import TaskRecord
 
 OWN = "user.interactions"
 """The task whose hyperedge, an item's users, says how often and how lately this user had it."""
-COMPOSED = "composed"
-"""Stands for the paths that cross a task of events and another task."""
+COMPOSED = "paths over two tasks"
+"""Stands for the paths that cross a task of events and a task of attributes."""
 SHARED, THEN_ALIKE = "shared", "after, then alike"
 """The names of the links that can reach an item with no events."""
 _MOST_NEW = 0.25

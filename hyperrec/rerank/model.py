@@ -84,7 +84,7 @@ class PairScorer(nn.Module):
         varies = inputs.amax(0) > inputs.amin(0)
         self.query.weight.mul_(varies)
         for layer, its in zip(self.messages, varies.split(self.sizes)[1:], strict=True):
-            layer.weight.mul_(its)
+            layer.get_parameter("weight").mul_(its)
 
     def reached_without_events(self, batch: PairBatch) -> Tensor:
         """[pairs], true where the vectors or a task of attributes link the candidate."""

@@ -21,7 +21,6 @@ from hyperrec.rerank.signals import Signals
 from hyperrec.rerank.vectors import ItemVectors
 
 _CELLS_AT_ONCE = 2**22
-_REFERENCE_ITEMS = 2048
 _Out = TypeVar("_Out")
 
 

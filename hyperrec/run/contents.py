@@ -50,6 +50,12 @@ class Contents:
         return Histories(**parts, num_items=items, columns=columns)
 
     @cached_property
+    def last_date(self) -> pd.Timestamp | None:
+        """Of the run's events, if they have dates."""
+        times = self.tables["events"].get("timestamp")
+        return times.max() if times is not None and times.dtype.kind == "M" else None
+
+    @cached_property
     def standing(self) -> dict[str, np.ndarray]:
         """Masks of the items, as `catalogue.standing` gave them. A run before format 4 has none."""
         nodes = self.tables["nodes"]

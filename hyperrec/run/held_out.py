@@ -47,7 +47,8 @@ def lists(
     if kept is not None and min(k, histories.num_items) <= kept.shape[1]:
         return kept[:, :k], histories
     if kept is not None and not (_is_measured(contents) and manifest.get("vectors")):
-        advice = "; for longer ones, train with --no-refit" * (not _is_measured(contents))
+        has_more = RERANKER not in manifest or bool(manifest.get("vectors"))
+        advice = "; for longer ones, train with --no-refit" * has_more
         raise HyperrecError(
             f"the run keeps the measured model's lists up to k = {kept.shape[1]}{advice}"
         )

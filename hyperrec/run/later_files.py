@@ -2,14 +2,9 @@
 
 from typing import Any
 
-import pandas as pd
-
 from hyperrec.data import Dataset, load
 from hyperrec.data.dates import DatesInDoubt
 from hyperrec.run.run import Run
-
-_NEAR = pd.Timedelta(days=13)
-"""Under half of the least gap between two readings of a day and a month."""
 
 
 def load_later(run: Run, **given: Any) -> Dataset:
@@ -21,10 +16,6 @@ def load_later(run: Run, **given: Any) -> Dataset:
     try:
         return load(**options)
     except DatesInDoubt as doubt:
-        times = run.contents.tables["events"].get("timestamp")
-        if times is None or times.dtype.kind != "M":
+        if not (form := doubt.format_near(run.contents.last_date)):
             raise
-        near = [form for form, last in doubt.latest.items() if abs(last - times.max()) <= _NEAR]
-        if len(near) != 1:
-            raise
-        return load(**options | {"date_format": near[0]})
+        return load(**options | {"date_format": form})

@@ -1,5 +1,6 @@
 """Whom a call asks about: known users, raw histories, or users together with their sessions."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,7 +11,7 @@ from scipy import sparse
 from hyperrec.data import Histories, Vocabulary
 from hyperrec.data.histories import indicator
 from hyperrec.data.id_lists import ListForEachUser, read_ids
-from hyperrec.data.visits import Visits, read_visits
+from hyperrec.data.visits import VisitReader, Visits, has_a_list_for_each
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.run.contents import Contents
 from hyperrec.run.live_events import live_events
@@ -71,11 +72,15 @@ class Requests:
     items: Vocabulary
     known: Histories
 
+    @cached_property
+    def visits(self) -> VisitReader:
+        return VisitReader(self.contents.options, self.items, self.contents.last_date)
+
     def read(self, scenario: int, users: object, history: object, cart: object) -> Request:
         """With neither users nor events, it asks about all users."""
         options, mask_seen = self.contents.options, self.contents.manifest["mask_seen"]
         given = {
-            what: read_visits(source, options, self.items)
+            what: self.visits.read(source, ids_only=what == "cart")
             for what, source in (("history", history), ("cart", cart))
             if source is not None
         }
@@ -108,11 +113,11 @@ class Requests:
         self, request: Request, allowed: object, excluded: object
     ) -> tuple[Request, np.ndarray | None]:
         """The request with each query's own exclusions, and the items that no list may hold."""
-        try:
-            return request, blocked_by(self.contents, "item", self.items, allowed, excluded)
-        except ListForEachUser:
-            blocked = blocked_by(self.contents, "item", self.items, allowed, None)
-        visits = read_visits(excluded, self.contents.options, self.items)
+        if not has_a_list_for_each(excluded, len(request)):
+            with suppress(ListForEachUser):
+                return request, blocked_by(self.contents, "item", self.items, allowed, excluded)
+        blocked = blocked_by(self.contents, "item", self.items, allowed, None)
+        visits = self.visits.read(excluded, ids_only=True)
         query = self._queries(request, visits, "excluded", others=True)
         return replace(request, excluded=self._matrix(request, visits, query)), blocked
 
@@ -125,11 +130,12 @@ class Requests:
         self, request: Request, visits: Visits, what: str, others: bool = False
     ) -> np.ndarray:
         """Each event's query. With `others`, a visit that is not asked about gets -1."""
-        if visits.names is None:
-            if visits.visits != len(request):
+        count = len(visits.names)
+        if not visits.named_by or (visits.named_by == "session" and count == len(request) == 1):
+            if count != len(request):
                 raise HyperrecError(
                     f"the call has {len(request):,} users or histories, and `{what}` has "
-                    f"{visits.visits:,} lists; give one for each, or a mapping by user"
+                    f"{count:,} lists; give one for each, or a mapping by user"
                 )
             return visits.visit
         names = [self.users.spelling(name) for name in visits.names]
@@ -146,11 +152,10 @@ class Requests:
 
 
 def _names(given: list[Visits], users: Vocabulary) -> list[str]:
-    """Of raw histories: as the caller named them, or else their places. A single one has none."""
-    if named := [users.spelling(name) for visits in given for name in visits.names or ()]:
-        return [*dict.fromkeys(named)]
-    count = given[0].visits
-    return [""] if count == 1 else [str(number) for number in range(count)]
+    """Of raw histories: as the caller named them, or else their places."""
+    named = [visits for visits in given if visits.named_by]
+    names = [name for visits in named or given[:1] for name in visits.names]
+    return [*dict.fromkeys(map(users.spelling if named else str, names))]
 
 
 def blocked_by(

@@ -13,12 +13,12 @@ from hyperrec.ranking.outputs import Outputs, Vectors
 from hyperrec.ranking.top_k import Ranker
 from hyperrec.rerank.fitting import Fitted, fit_scorer
 from hyperrec.rerank.graph import LiveGraph
-from hyperrec.rerank.matrices import Csr
 from hyperrec.rerank.moments import Moments
 from hyperrec.rerank.queries import Queries
-from hyperrec.rerank.reranker import ItemVectors, Reranker, Retriever
+from hyperrec.rerank.reranker import Reranker, Retriever
 from hyperrec.rerank.saved import Record, graph_arrays
 from hyperrec.rerank.settings import RerankSettings
+from hyperrec.rerank.vectors import ItemVectors
 from hyperrec.run import record
 from hyperrec.run.building import Built
 from hyperrec.run.contents import LONGEST_LIST, RERANKER
@@ -56,7 +56,7 @@ class Reranking:
 
         def asking(part: Part, graph: LiveGraph) -> Iterator[tuple[np.ndarray, Retriever, Queries]]:
             name = part.name.lower()
-            queries = Queries.of(histories[name], _hidden(split, histories[name], part))
+            queries = Queries.of(histories[name], histories[name].masked(not split.repeats))
             for model, some in answering(outputs, queries.histories):
                 its, items = queries, None
                 if isinstance(model, Vectors):
@@ -110,10 +110,3 @@ class Reranking:
         arrays = within("weights", weights) | within("graph", graph_arrays(graph))
         arrays["untrained"] = graph.is_new if refit else self.untrained
         return facts.model_dump(mode="json"), within(RERANKER, arrays)
-
-
-def _hidden(split: Split, histories: Histories, part: Part) -> Csr | None:
-    """Where the split takes an item's views along with its purchase, no viewed item is a target."""
-    if split.repeats:
-        return None
-    return histories.seen + histories.liked if split.holds_out_views(part) else histories.seen

@@ -14,7 +14,6 @@ from hyperrec.data import Histories, Vocabulary
 from hyperrec.data.dataset import ANY_SCENARIO, scenario_number
 from hyperrec.data.histories import indicator
 from hyperrec.data.pairs import PairSource, read_pairs
-from hyperrec.data.visits import read_visits
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.ranking.outputs import Outputs, Vectors
 from hyperrec.run import held_out, store
@@ -112,8 +111,8 @@ class Run:
                 read as the latest events, and are not offered back.
             allowed: the only items that any list may hold: a flat collection, a frame with an
                 item column, or the `Path` of a file.
-            excluded: items that no list may hold, likewise. A mapping by user, or a table with a
-                user column, gives each user their own.
+            excluded: items that no list may hold, likewise. A mapping by user, a list for each
+                user, or a table with a user column gives each user their own.
             rerank: if false, the score is the dot product of the exported vectors.
 
         Returns:
@@ -144,8 +143,8 @@ class Run:
         Args:
             candidates: a list of items. For several users or histories, a list for each, a mapping
                 by user, or a frame with a user and an item column.
-            user: one ID or several. By default those that `candidates` names, if there is no
-                `history` and no `cart`.
+            user: one ID or several. By default those that `candidates` names. With a `history`
+                there is no default, and each history is all that is known of someone.
             k: the most items for each; by default all.
             scenario, history, cart, excluded: as for `recommend`.
 
@@ -153,11 +152,11 @@ class Run:
             The columns of `recommend`. A candidate that it would never offer is left out: one that
             is masked, retired, in the cart or unknown.
         """
-        visits = read_visits(candidates, self.contents.options, self.vocabulary("item"))
-        if user is None and history is None and cart is None:
-            if visits.names is None:
-                raise HyperrecError("say whom to rank the candidates for, with user= or history=")
+        visits = self._requests.visits.read(candidates, ids_only=True)
+        if user is None and history is None and visits.named_by == "user":
             user = [*map(self.vocabulary("user").spelling, visits.names)]
+        if user is None and history is None and cart is None:
+            raise HyperrecError("say whom to rank the candidates for, with user= or history=")
         request = self._requests.read(self._scenario_number(scenario), user, history, cart)
         request, blocked = self._requests.filters(request, None, excluded)
         request, pairs = self._requests.with_candidates(request, visits)

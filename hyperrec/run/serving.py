@@ -19,8 +19,9 @@ from hyperrec.rerank.attribution import score_parts
 from hyperrec.rerank.links import Pairs
 from hyperrec.rerank.matrices import kept
 from hyperrec.rerank.queries import Queries
-from hyperrec.rerank.reranker import ItemVectors, Reranker, Retriever, best_of
+from hyperrec.rerank.reranker import Reranker, Retriever, best_of
 from hyperrec.rerank.saved import Record, graph_of, scorer_of
+from hyperrec.rerank.vectors import ItemVectors
 from hyperrec.run.contents import RERANKER, Contents
 from hyperrec.run.predict import scores
 from hyperrec.run.requests import Request

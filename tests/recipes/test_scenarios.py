@@ -30,7 +30,8 @@ def test_the_commands_agree_in_a_scenario(recipe, settings, cli, tmp_path):
         assert hr.load_run("run").evaluate([20, 10], scenario)["test"] == figures["test"]
 
         _, out, remarks = cli("recommend", "run", "-k", 3, "--scenario", scenario)
-        assert ("as it does with no scenario" in remarks) == (recipe not in ("fused", "precise"))
+        adapts = recipe in ("fused", "precise", "links")
+        assert ("as it does with no scenario" in remarks) != adapts
         found = pd.read_csv(StringIO(out))
         assert len(found) == 450
         if recipe in EMBEDDING_RECIPES:

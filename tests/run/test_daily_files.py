@@ -175,8 +175,8 @@ def test_exclusions_in_any_shape_are_applied_or_refused(cli, tmp_path):
     shapes = best[["item"]], torch.tensor([int(x) for x in best["item"]]), [list(best["item"])]
     for excluded in shapes:
         assert not {*best["item"]} & {*run.recommend("u0", excluded=excluded)["item"]}
-    with pytest.raises(hr.HyperrecError, match="mapping"):
-        run.recommend("u0", excluded={"u0": list(best["item"])})
+    with pytest.raises(hr.HyperrecError, match="give one for each"):
+        run.recommend("u0", excluded=[list(best["item"])] * 2)
     run.save("run")
     (tmp_path / "out.csv").write_text(
         '"sku","why"\n' + "".join(f'"{x}",sold\n' for x in best["item"])

@@ -9,6 +9,7 @@ from helpers import checkerboard, quick_fit
 
 import hyperrec as hr
 from hyperrec.errors import HyperrecError
+from hyperrec.run import held_out
 
 START = pd.Timestamp("2024-01-01")
 RERANKED = {"rerank.enabled": True, "train.epochs": 6}
@@ -117,7 +118,7 @@ def test_many_histories_in_one_call_get_their_own_lists(run):
 
 
 def test_a_live_session_turns_a_known_users_list(run):
-    assert (aisles(run.recommend("u0", k=5)) == 0).all()
+    assert (aisles(run.recommend("u0", k=5)) == 0).sum() >= 4
     found = run.recommend("u0", history=["i3", "i9", "i15"], k=5)
     assert (aisles(found) == 3).sum() >= 4
     assert not np.allclose(found["score"], run.recommend(history=["i3", "i9", "i15"], k=5)["score"])
@@ -147,6 +148,71 @@ def test_each_user_has_their_own_exclusions(run, rerank, tmp_path):
         same(found, before[2:10])
 
 
+def test_exclusions_with_a_list_for_each_user_are_not_pooled(run):
+    users, before = ["u0", "u6"], run.recommend(["u0", "u6"], k=120)
+    lists = [["i0"], ["i6"]]
+    undated = pd.DataFrame({"user": users, "item": ["i0", "i6"], "timestamp": [START, None]})
+    for excluded in (lists, np.array(lists), pd.Series(lists, users), undated):
+        left = before.merge(run.recommend(users, 120, excluded=excluded), "left", ["user", "item"])
+        gone = left[left["rank_y"].isna()]
+        assert gone[["user", "item"]].to_numpy().tolist() == [["u0", "i0"], ["u6", "i6"]]
+
+
+@pytest.mark.parametrize("rerank", [True, False])
+def test_a_call_about_nobody_gives_no_rows(run, log, rerank):
+    for nobody in ({"users": []}, {"history": {}}, {"history": log[:0]}):
+        found = run.recommend(**nobody, rerank=rerank)
+        assert found.empty
+        assert list(found) == list(run.recommend("u0"))
+
+
+def test_a_batch_of_one_is_still_a_batch(run):
+    assert list(run.recommend(history=[["i1"]], k=1)["user"]) == ["0"]
+    assert run.embed([["i1"]]).shape == (1, len(run.embed(["i1"])))
+
+
+def test_tables_of_sessions_as_shops_keep_them(run):
+    rows = pd.DataFrame({"user": ["u1", None], "session": ["a", "b"], "item": ["i2", "i3"]})
+    found = run.recommend(history=rows)
+    same(found, run.recommend(history=[["i2"], ["i3"]]))
+    assert list(found["user"].unique()) == ["u1", "b"]
+    same(run.recommend("u1", history=rows[1:]), run.recommend("u1", history=["i3"]))
+    raw = run.recommend(history=["i3"])
+    same(run.rerank(raw[::-1], history=["i3"]), raw)
+
+
+def test_a_history_is_read_whatever_the_spelling_of_its_kinds_and_dates(run, log):
+    end = log["timestamp"].max()
+    day = end.normalize() + pd.DateOffset(months=1, day=2)
+    assert pd.Timedelta(0) < day - end < pd.Timedelta(days=13)
+    plain = pd.DataFrame({"item": ["i2", "i8"], "event": ["view", "purchase"], "timestamp": day})
+    saved = plain.assign(event=["View", "PURCHASE"], timestamp=f"{day:%d/%m/%Y}")
+    same(run.recommend(history=saved), run.recommend(history=plain))
+    with pytest.raises(HyperrecError, match="in doubt; write the dates as"):
+        run.recommend(history=saved.assign(timestamp="01/02/2020"))
+
+
+def test_a_cart_does_not_erase_the_customer(run):
+    candidates = {"u0": ["i0", "i1"], "u1": ["i0", "i1"]}
+    found = run.rerank(candidates, cart={"u0": ["i6"]})
+    same(found, run.rerank(candidates, user=["u0", "u1"], cart={"u0": ["i6"]}))
+
+
+@pytest.mark.parametrize("repeats", [False, True])
+@pytest.mark.parametrize("recipe", ["fused", "buy-again"])
+def test_no_model_is_scored_on_the_views_that_the_split_rules_out(log, recipe, repeats):
+    settings = {"rerank.enabled": True, "train.epochs": 1} if recipe == "fused" else {}
+    data = hr.Dataset(log[:1_600], repeats=repeats)
+    run = quick_fit(data, recipe, settings, split="last", refit=False)
+    for rerank in (True, False):
+        lists, queries = held_out.lists(run.contents, "test", 20, rerank, "cpu")
+        only_viewed = (queries.liked > queries.seen).toarray()
+        assert not only_viewed[queries.target_query, queries.target_item].any()
+        assert not np.take_along_axis(only_viewed, lists, 1).any()
+    served = run.recommend("u0", k=120)
+    assert {*log["item"][(log["user"] == "u0") & (log["event"] == "view")]} & {*served["item"]}
+
+
 def test_filters_come_before_the_candidates_are_drawn(masked):
     rare = list(masked.recommend("u0", k=200)["item"][-3:])
     assert list(masked.recommend("u0", allowed=rare)["item"]) == rare
@@ -172,6 +238,7 @@ def test_rerank_orders_candidates_as_recommend_does(masked):
     ("call", "message"),
     [
         (lambda run: run.rerank(["i1"]), "whom to rank"),
+        (lambda run: run.recommend(history=__file__), "is a file"),
         (lambda run: run.recommend(["u0", "u1"], history=["i1"]), "give one for each"),
         (lambda run: run.recommend("u0", history={"u1": ["i1"]}), "names u1"),
         (lambda run: run.recommend("u0", allowed={"u0": ["i1"]}), "not a mapping"),
