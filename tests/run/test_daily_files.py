@@ -162,7 +162,8 @@ def test_an_unknown_user_in_a_batch_gets_the_labelled_fallback(board, recipe):
     assert list(found["user"]) == ["u1"] * 3 + ["nobody"] * 3 + ["u2"] * 3
     assert list(found["fallback"]) == [False] * 3 + [True] * 3 + [False] * 3
     assert found.attrs["unknown"] == ["nobody"]
-    assert list(found["item"][3:6]) == list(run.recommend(history=[], k=3, excluded=["i0"])["item"])
+    blank = run.recommend(history=[], k=3, excluded=["i0"])  # equally popular items may swap
+    assert list(found["score"][3:6]) == pytest.approx(list(blank["score"]), abs=1e-5)
     assert list(found["item"][6:]) == list(run.recommend("u2", 3, excluded=["i0"])["item"])
     again = run.predict(found)
     assert list(again["prediction"]) == pytest.approx(list(found["score"]), abs=1e-4)
