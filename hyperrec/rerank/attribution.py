@@ -48,7 +48,7 @@ def score_parts(reranker: Reranker, query: Queries, item: int) -> dict[str, floa
         pair.has_vectors.expand(len(added)),
         pair.is_stale.expand(len(added)),
     )
-    scores = reranker.scorer(batch).double().numpy().reshape(len(turns), -1)
+    scores = reranker.scorer.score(batch).double().numpy().reshape(len(turns), -1)
     gains = np.take_along_axis(np.diff(scores), turns, 1).mean(0)
     speaks = [*(x.any() for x in pair.inputs.split([*widths.values()], 1)[1:]), pair.has_vectors[0]]
     parts = {

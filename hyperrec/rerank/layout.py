@@ -19,6 +19,8 @@ class Layout(BaseModel, frozen=True):
     """Each input's starting weight in the mixture, or 0 if it takes no part."""
     of_events: list[bool]
     """Marks the inputs that are unknown for an item with no events."""
+    evidence: list[int]
+    """The columns of what sells now, and of the main weighting in each link between events."""
     affinity: int
     """The column of the chance that the item is on offer in the query's scenario."""
 
@@ -36,6 +38,7 @@ def layout_of(blocks: Sequence[Block], graph: LiveGraph) -> Layout:
     sources = [source(block) for block in blocks if block.shares]
     widths: dict[str, int] = {}
     start: list[float] = []
+    evidence: list[int] = []
     for block in blocks:
         weights = np.zeros(block.values.shape[1])
         widths[block.task] = widths.get(block.task, 0) + len(weights)
@@ -43,6 +46,13 @@ def layout_of(blocks: Sequence[Block], graph: LiveGraph) -> Layout:
             # What comes next goes mostly by the last events, and what comes again by all of them.
             weights[: block.shares], weights[0] = 0.5 if block.task == OWN else 0.1, 1
             weights *= _START[source(block)] / sources.count(source(block)) / weights.sum()
+            evidence += [len(start)] * (source(block) in ("events", CONTEXT))
         start += weights.tolist()
     of_events = [block.of_events for block in blocks for _ in block.values.T]
-    return Layout(widths=widths, start=start, of_events=of_events, affinity=graph.facts.shape[1])
+    return Layout(
+        widths=widths,
+        start=start,
+        of_events=of_events,
+        evidence=evidence,
+        affinity=graph.facts.shape[1],
+    )

@@ -15,6 +15,8 @@ from hyperrec.rerank.model import PairScorer
 _RATE, _WEIGHT_DECAY = 6e-3, 0.05
 _EPOCHS = 5
 _AS_NEW = 0.05
+_SELF_NORMALISING = 0.03
+"""The weight of the term that makes a score a log-probability (Devlin et al. 2014)."""
 _ENOUGH = 1_000
 """With fewer queries the network learns more slowly, and the mixture does more of the ranking."""
 
@@ -57,7 +59,8 @@ def learn(
     for _ in range(epochs):
         for some in np.array_split(rng.permutation(rows), batches):
             optimizer.zero_grad()
-            (_loss(scorer, examples.take(some), _AS_NEW) / len(some)).backward()
+            ranking, drift = _losses(scorer, examples.take(some), _AS_NEW)
+            ((ranking + _SELF_NORMALISING * drift) / len(some)).backward()
             optimizer.step()
             schedule.step()
         if (loss := _mean_loss(scorer, judges)) < min(losses):
@@ -67,10 +70,11 @@ def learn(
     return {"queries": len(rows), "losses": [round(loss, 4) for loss in losses]}
 
 
-def _loss(scorer: PairScorer, examples: Examples, as_new: float = 0) -> Tensor:
-    """The weighted sum of the targets' negative log-probabilities among their candidates.
+def _losses(scorer: PairScorer, examples: Examples, as_new: float = 0) -> tuple[Tensor, Tensor]:
+    """The loss of the ranking, and how far each query's probabilities are from summing to 1.
 
-    A target does not compete with its query's other targets.
+    The first is the weighted sum of the targets' negative log-probabilities among their candidates,
+    in which a target does not compete with its query's other targets.
     The share `as_new` of the candidates is scored as if it had no events.
     """
     pairs = examples.pairs
@@ -80,14 +84,16 @@ def _loss(scorer: PairScorer, examples: Examples, as_new: float = 0) -> Tensor:
         pairs = pairs._replace(is_new=may_pose & (torch.rand(len(may_pose)) < as_new))
     scores, sizes = scorer(pairs) + examples.correction, torch.from_numpy(examples.sizes).long()
     query = torch.repeat_interleave(sizes)
-    shifted = scores - torch.segment_reduce(scores.detach(), "max", lengths=sizes)[query]
-    odds, hit = shifted.exp(), examples.label > 0
-    rivals = torch.zeros(len(sizes)).index_add(0, query, odds * ~hit)
-    return (examples.label * ((rivals.index_select(0, query) + odds + 1e-20).log() - shifted)).sum()
+    highest = torch.segment_reduce(scores.detach(), "max", lengths=sizes)
+    shifted = scores - highest[query]
+    odds, hit, none = shifted.exp(), examples.label > 0, torch.zeros(len(sizes))
+    rivals = none.index_add(0, query, odds * ~hit).index_select(0, query)
+    ranking = (examples.label * ((rivals + odds + 1e-20).log() - shifted)).sum()
+    return ranking, (none.index_add(0, query, odds).log() + highest).square().sum()
 
 
 @torch.no_grad()
 def _mean_loss(scorer: PairScorer, examples: Examples) -> float:
     pieces = np.array_split(np.arange(len(examples)), len(examples) // 64 + 1)
-    total = sum(float(_loss(scorer, examples.take(some))) for some in pieces)
+    total = sum(float(_losses(scorer, examples.take(some))[0]) for some in pieces)
     return total / float(examples.label.sum())

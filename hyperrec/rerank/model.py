@@ -10,6 +10,8 @@ from torch.nn import functional as F
 from hyperrec.nn.ta_layer import Messages, TALayer
 from hyperrec.rerank.layout import Layout
 
+_FLOOR = 0.5
+
 
 class PairBatch(NamedTuple):
     inputs: Tensor
@@ -90,8 +92,19 @@ class PairScorer(nn.Module):
         """[pairs], true where the vectors or a task of attributes link the candidate."""
         return batch.has_vectors | batch.inputs[:, self._mixed & ~self._of_events].any(1)
 
+    def score(self, batch: PairBatch) -> Tensor:
+        """[pairs]: the network's log-probability, or the floor that the events set for it.
+
+        A network that has met only weak links and trends cannot know what a sudden best-seller is
+        worth. The floor grows with the item's share of the sales, and with its strongest link.
+        """
+        x, layout = batch.inputs, self.layout
+        evidence = x[:, layout.evidence]
+        floor = _FLOOR * (evidence[:, 0] * evidence.amax(1)).sqrt() * x[:, layout.affinity]
+        return self(batch).maximum(floor.log())
+
     def forward(self, batch: PairBatch) -> Tensor:
-        """[pairs]: each one's score, which is a log-probability up to a term of its query."""
+        """[pairs]: each one's log-probability among its query's candidates."""
         x, new = batch.inputs, batch.is_new.nonzero()[:, 0]
         z = (x * self.scale).log1p_().sub_(self.mean).mul_(self.precision).clamp_(-8, 8)
         weights = self.mixture.exp() * self._mixed

@@ -107,7 +107,7 @@ class Reranker:
     @torch.no_grad()
     def _scores(self, reading: Reading, pairs: Pairs) -> np.ndarray:
         batch = self.retriever.batch(reading, pairs)
-        x, scores = batch.inputs, self.scorer(batch)
+        x, scores = batch.inputs, self.scorer.score(batch)
         selling = (x[:, 0] * x[:, self.scorer.layout.affinity] + 1e-30).log()
         return torch.where(torch.from_numpy(reading.blank[pairs.query]), selling, scores).numpy()
 

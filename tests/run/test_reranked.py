@@ -271,11 +271,9 @@ def test_an_update_changes_the_links_the_trends_and_other_users_lists(run, log, 
     assert np.array_equal(later.embeddings("item")[:120], run.embeddings("item"))
     assert "ink" in list(later.recommend("nobody", k=2)["item"])
     owner = log["user"][log["item"] == "i0"].iloc[0]
-    ranks = [
-        later.recommend(history=[item], k=121).set_index("item")["rank"]["ink"]
-        for item in ("i0", "i1")
-    ]
-    assert ranks[0] <= 3 < ranks[1]
+    assert "ink" in list(later.recommend(history=["i0"], k=3)["item"])
+    scores = [later.rerank(["ink"], history=[item])["score"][0] for item in ("i0", "i1")]
+    assert scores[0] > scores[1] + 0.2
     assert not np.allclose(later.recommend(owner)["score"], run.recommend(owner)["score"])
     assert "i0" in list(later.explain(owner, "ink").query("task == 'item.follows'")["hyperedge"])
     assert later.evaluate(5) == run.evaluate(5)
