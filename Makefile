@@ -1,22 +1,22 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
+
+# Packages are compiled as they are first imported. Without the cache, each process takes 7 s longer.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo quick test lint peers check-install check-docs
 
 install: .venv/installed
 
-# torch goes first, so that no other package pulls in a different build of it.
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt torch==2.13.0
-	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[text,tune,pyg,dgl,datasets,dev]"
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[text,tune,pyg,datasets,dev]"
 	touch $@
 
-# What benchmarks/ratios.py compares with. No test needs it.
+# What benchmarks/ratios.py compares with. No test needs it. RecTools and DGL need an older Python.
 peers:
-	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install --quiet torch==2.13.0
+	python3.11 -m venv .venv-peers
 	.venv-peers/bin/pip install --quiet --requirement benchmarks/peers/requirements.txt
 
 demo: install

@@ -1,9 +1,7 @@
 """Nested mappings, and flat ones whose keys are paths."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
-
-_T = TypeVar("_T")
+from typing import Any
 
 
 def merge_into(tree: dict[str, Any], path: list[str], value: Any) -> None:
@@ -28,13 +26,13 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def under(prefix: str, values: Mapping[str, _T]) -> dict[str, _T]:
+def under[T](prefix: str, values: Mapping[str, T]) -> dict[str, T]:
     """Those whose keys start with `prefix/`, without it."""
     start = f"{prefix}/"
     return {key.removeprefix(start): x for key, x in values.items() if key.startswith(start)}
 
 
-def within(prefix: str, values: Mapping[str, _T]) -> dict[str, _T]:
+def within[T](prefix: str, values: Mapping[str, T]) -> dict[str, T]:
     return {f"{prefix}/{key}": x for key, x in values.items()}
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from types import CodeType, FrameType, ModuleType
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -82,7 +82,7 @@ class Plugin:
         return code and code.co_filename
 
 
-Addition: TypeAlias = Plugin | Task | type | str | PathLike[str]
+type Addition = Plugin | Task | type | str | PathLike[str]
 
 
 def convolution(build: Callable[[int, int], Any] | None = None, *, name: str | None = None) -> Any:
@@ -214,5 +214,5 @@ def _described(value: Any) -> str:
 
     try:
         return json.dumps(value, default=contents)
-    except (TypeError, ValueError):  # keys that JSON lacks, a cycle, or a sparse tensor
+    except TypeError, ValueError:  # keys that JSON lacks, a cycle, or a sparse tensor
         return ""

@@ -1,3 +1,4 @@
+import gc
 import sys
 from contextlib import nullcontext
 
@@ -38,6 +39,10 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
 
 
+def pytest_sessionfinish():
+    gc.unfreeze()
+
+
 def pytest_addoption(parser):
     """A test of learning must also pass with other values of these."""
     parser.addoption("--seed", type=int, default=0, help="added to the seed of each quick fit")
@@ -51,6 +56,13 @@ def seed_and_precision(pytestconfig):
     helpers.SEED, name = pytestconfig.getoption("seed"), pytestconfig.getoption("precision")
     with helpers.precision(name) if name else nullcontext():
         yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def libraries_out_of_the_collectors_sight():
+    """Each refit collects garbage, which takes half a second if it has to walk through them."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -58,7 +58,7 @@ def _bench(
 @with_data
 @partial(sharing, "bench", _bench)
 def study(
-    data: "Dataset",
+    data: Dataset,
     bench: dict[str, Any],
     models: Annotated[
         list[str],
@@ -107,7 +107,7 @@ def compare(
 @with_data
 @partial(sharing, "bench", _bench)
 def ablate(
-    data: "Dataset",
+    data: Dataset,
     bench: dict[str, Any],
     recipe: Annotated[
         str | None, Option(help="fused (the default), uprth, or a TOML file.")
@@ -137,7 +137,7 @@ def ablate(
 @with_data
 @partial(sharing, "bench", _bench)
 def tune(
-    data: "Dataset",
+    data: Dataset,
     bench: dict[str, Any],
     recipe: RecipeName = None,
     space: Annotated[

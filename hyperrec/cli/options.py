@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -140,7 +141,8 @@ def _by_table(values: list[str] | None) -> dict[str, str]:
 def sharing(name: str, options: Callable[..., Any], command: Command) -> Command:
     """The command's parameter `name` gives way to those of `options`, and gets its result."""
     shared = inspect.signature(options).parameters
-    own = {key: p for key, p in inspect.signature(command).parameters.items() if key != name}
+    signature = inspect.signature(command, annotation_format=Format.FORWARDREF)
+    own = {key: p for key, p in signature.parameters.items() if key != name}
 
     @functools.wraps(command, assigned=("__name__", "__doc__"))
     def run(**given: Any) -> None:

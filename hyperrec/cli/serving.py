@@ -236,7 +236,7 @@ def export(
     show.remark(f"wrote {listing(paths)}, with the seen pairs and a manifest")
 
 
-def _open(folder: Path, scenario: str | None, device: str = "cpu") -> "hr.Run":
+def _open(folder: Path, scenario: str | None, device: str = "cpu") -> hr.Run:
     from hyperrec.cli import show
 
     run = hr.load_run(folder, device)
@@ -245,7 +245,7 @@ def _open(folder: Path, scenario: str | None, device: str = "cpu") -> "hr.Run":
     return run
 
 
-def _write(rows: "pd.DataFrame", out: Path | None) -> None:
+def _write(rows: pd.DataFrame, out: Path | None) -> None:
     from hyperrec.cli import show
     from hyperrec.run.tables import write_table
 

@@ -55,11 +55,11 @@ def tasks(summaries: Iterable[Mapping[str, Any]]) -> None:
     table(["task", *keys[1:]], ([summary[key] for key in keys] for summary in summaries))
 
 
-def frame(rows: "pd.DataFrame") -> None:
+def frame(rows: pd.DataFrame) -> None:
     table(list(rows), rows.astype(object).where(rows.notna(), "").to_numpy())
 
 
-def comparison(found: "Comparison") -> None:
+def comparison(found: Comparison) -> None:
     from hyperrec.experiments.tables import plain
 
     for header, rows, caption, _ in found.tables(slices=True):

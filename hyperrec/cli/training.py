@@ -44,7 +44,7 @@ def demo(
 @app.command()
 @with_data
 def inspect(
-    data: "Dataset",
+    data: Dataset,
     plugins: PluginFiles = None,
     split: SplitMethod = None,
     split_seed: SplitSeed = 0,
@@ -65,7 +65,7 @@ def inspect(
 @app.command()
 @with_data
 def train(
-    data: "Dataset",
+    data: Dataset,
     out: Annotated[Path, Option(metavar="RUN", help="A new folder for the run.")],
     recipe: RecipeName = None,
     changes: Changes = None,
@@ -117,7 +117,7 @@ def train(
 @with_data
 def update(
     run: RunFolder,
-    data: "Dataset",
+    data: Dataset,
     out: Annotated[Path, Option(metavar="RUN2", help="A new folder for the updated run.")],
     plugins: PluginFiles = None,
     retire: Retire = None,

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ from hyperrec.data.vocabulary import Vocabulary
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.settings import listed
 
-Source: TypeAlias = pd.DataFrame | Table
+type Source = pd.DataFrame | Table
 ANY_SCENARIO = -1
 _ONE_TIME = 0.99
 """A timestamp that so many rows share is that of an export or a migration, not of the events."""
@@ -141,7 +141,7 @@ class Dataset:
         """How the kinds of events, the ratings and the like are read."""
         return infer_rule(self.interactions, self.pair, self.ordered, self.options)
 
-    def read_by(self, rule: FeedbackRule) -> "Dataset":
+    def read_by(self, rule: FeedbackRule) -> Dataset:
         """The same data, with its events read by that rule."""
         data = copy(self)
         vars(data).pop("event_columns", None)

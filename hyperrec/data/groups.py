@@ -1,11 +1,9 @@
 """Rows with equal keys. They are found by sorting, which on millions of rows outruns hashing."""
 
-from typing import TypeAlias
-
 import numpy as np
 import pandas as pd
 
-Key: TypeAlias = np.ndarray | pd.Series
+type Key = np.ndarray | pd.Series
 
 
 def stable_order(codes: np.ndarray) -> np.ndarray:

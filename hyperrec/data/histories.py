@@ -97,13 +97,13 @@ class Histories:
         step = np.cumsum(opens)
         return step[self.offsets[self.query + 1] - 1] - step
 
-    def sample(self, most: int) -> "Histories":
+    def sample(self, most: int) -> Histories:
         """At most so many of the queries, always the same ones."""
         if len(self) <= most:
             return self
         return self.take(np.sort(np.random.default_rng(0).permutation(len(self))[:most]))
 
-    def take(self, queries: np.ndarray) -> "Histories":
+    def take(self, queries: np.ndarray) -> Histories:
         lengths, targets = np.diff(self.offsets)[queries], self.targets[queries].tocoo()
         events = ranges(self.offsets[queries], lengths)
         return Histories(
@@ -119,7 +119,7 @@ class Histories:
             columns=_taken(self.columns, events),
         )
 
-    def of_users(self, users: np.ndarray) -> "Histories":
+    def of_users(self, users: np.ndarray) -> Histories:
         """These queries without their targets. The number -1 gives one with no events."""
         starts, lengths = (
             self.offsets[users],
@@ -130,7 +130,7 @@ class Histories:
         read = self.item[events], self.weight[events], none, none, self.num_items
         return Histories(users, self.scenario[users], offsets, *read, columns=columns)
 
-    def followed_by(self, later: "Histories") -> "Histories":
+    def followed_by(self, later: Histories) -> Histories:
         """Each query with the events of the same query in `later` after its own."""
         order = np.argsort(np.append(self.query, later.query), kind="stable")
         added = dict(later.columns)
@@ -166,7 +166,7 @@ class Histories:
         weight: np.ndarray,
         shape: tuple[int, int],
         columns: Mapping[str, np.ndarray] | None = None,
-    ) -> "Histories":
+    ) -> Histories:
         """With no targets. The events are sorted by query, and `shape` counts queries and items."""
         users, none = np.arange(shape[0]), np.empty(0, dtype=np.int64)
         offsets = np.searchsorted(query, np.arange(shape[0] + 1))
@@ -178,7 +178,7 @@ class Histories:
         )
 
     @classmethod
-    def known(cls, split: Split, rows: np.ndarray | slice = slice(None)) -> "Histories":
+    def known(cls, split: Split, rows: np.ndarray | slice = slice(None)) -> Histories:
         """Every user with every known row, as `recommend` and `export` read them, or with some."""
         data = split.data
         user, item, weight = (x[rows] for x in (data.user_num, data.item_num, data.weights))
@@ -186,7 +186,7 @@ class Histories:
         return cls.of_events(user, item, weight, shape, _taken(data.event_columns, rows))
 
     @classmethod
-    def held_out(cls, split: Split, part: Part, targets: np.ndarray | None = None) -> "Histories":
+    def held_out(cls, split: Split, part: Part, targets: np.ndarray | None = None) -> Histories:
         """The users with targets in `part`, each reading the parts before it.
 
         `targets` marks the rows to ask for, in place of the split's own.

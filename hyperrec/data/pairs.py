@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
@@ -14,7 +14,7 @@ from hyperrec.data.options import DataOptions
 from hyperrec.data.readers import read_table
 from hyperrec.errors import HyperrecError
 
-PairSource: TypeAlias = pd.DataFrame | str | PathLike[str] | Iterable[tuple[object, object]]
+type PairSource = pd.DataFrame | str | PathLike[str] | Iterable[tuple[object, object]]
 _COLUMNS = ("user", "item", "scenario")
 
 

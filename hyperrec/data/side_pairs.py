@@ -52,7 +52,7 @@ class SidePairs:
         return table
 
 
-def find_side_pairs(data: "Dataset") -> SidePairs:
+def find_side_pairs(data: Dataset) -> SidePairs:
     """The columns and tables that name a user with an item far more often than chance would."""
     log, columns, tables = _Log(data), {}, {}
     for node in ("user", "item"):
@@ -71,7 +71,7 @@ def find_side_pairs(data: "Dataset") -> SidePairs:
     return SidePairs(columns, tables)
 
 
-def _may_name_partners(cells: pd.Series, log: "_Log", node: str) -> bool:
+def _may_name_partners(cells: pd.Series, log: _Log, node: str) -> bool:
     """A quick look at a few cells, which is all that most columns need."""
     few = as_text(cells.iloc[:: len(cells) // _FEW + 1]).dropna().tolist()
     parts = [part.strip() for cell in few for part in cell.split(LIST_SEPARATOR)[:_FEW]]
@@ -80,7 +80,7 @@ def _may_name_partners(cells: pd.Series, log: "_Log", node: str) -> bool:
     return any(x.sum() > 0.05 * len(x) for x in np.split(named, [len(parts)]))
 
 
-def _elements(cells: pd.Series, log: "_Log", node: str) -> pd.Series:
+def _elements(cells: pd.Series, log: _Log, node: str) -> pd.Series:
     """A row for each element of a cell, by any separator. An ID may itself hold separators."""
     parts = split_lists(as_text(cells).dropna())
     whole = log.partners(node, parts) >= 0
@@ -88,7 +88,7 @@ def _elements(cells: pd.Series, log: "_Log", node: str) -> pd.Series:
     return pd.concat([parts[whole], smaller]).sort_index(kind="stable").rename(cells.name)
 
 
-def _pairs_of_table(table: pd.DataFrame, log: "_Log") -> np.ndarray | None:
+def _pairs_of_table(table: pd.DataFrame, log: _Log) -> np.ndarray | None:
     nums = {n: log.data.vocabularies[n].nums(table[n]) for n in ("user", "item") if n in table}
     if len(nums) == 2:
         return log.pairs("item", nums["item"], nums["user"])
@@ -105,7 +105,7 @@ def _pairs_of_table(table: pd.DataFrame, log: "_Log") -> np.ndarray | None:
 class _Log:
     """An item's *partner* is a user, who may be named by a basket or a session; and vice versa."""
 
-    def __init__(self, data: "Dataset") -> None:
+    def __init__(self, data: Dataset) -> None:
         self.data, self.nums = data, {"user": data.user_num, "item": data.item_num}
 
     def partners(self, node: str, labels: pd.Series) -> np.ndarray:
@@ -140,7 +140,7 @@ class _Log:
         digits = labels.str.isdigit().all()
         if digits and not re.search(_SPEAKS_OF_THE_LOG, squash(str(labels.name))):
             # An age or a price matches in a small or a dense log, and now and then in any.
-            whole, margin = found - chance >= 8, 3.5 * (found + chance) ** 0.5
+            whole, margin = bool(found - chance >= 8), 3.5 * (found + chance) ** 0.5
         else:
             whole, margin = True, 3 * (chance + 1) ** 0.5
         # A code such as a country's may go with some items, and happen to spell the ID of one.

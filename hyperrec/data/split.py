@@ -43,7 +43,7 @@ class Split:
     """Where the parts meet, if each is a period of time."""
 
     @classmethod
-    def whole(cls, data: Dataset) -> "Split":
+    def whole(cls, data: Dataset) -> Split:
         """With every row as a training row and a unit of its own, whatever the rows say."""
         rows = np.arange(len(data.interactions))
         return cls(data, "none", 0, np.zeros(len(rows), np.int8), rows, rows >= 0, repeats=False)
@@ -79,12 +79,12 @@ class Split:
             return False
         return self.method != "given" or _apart_as_given(self.data) is None
 
-    def training_on(self, part: Part) -> "Split":
+    def training_on(self, part: Part) -> Split:
         """The same split, with the rows of that part and of those before it as training rows."""
         cuts = self.cuts and Cuts(self.cuts.test, self.cuts.test) if part < Part.TEST else None
         return replace(self, part=self.part * (self.part > part), cuts=cuts)
 
-    def for_serving(self) -> "Split":
+    def for_serving(self) -> Split:
         """With every row to train on, but for those that the user marked as `test`."""
         return self.training_on(Part.VALID if self.method == "given" else Part.TEST)
 

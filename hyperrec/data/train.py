@@ -29,7 +29,7 @@ class Train:
         return _visible(self._split.data.interactions[self._rows])
 
     @property
-    def positive(self) -> "Train":
+    def positive(self) -> Train:
         """The same with only the events that show an interest, as the built-in tasks read them."""
         self.interactions_were_read = True
         return Train(self._split, self._rows & self._split.data.positive)

@@ -26,7 +26,9 @@ def as_text(values: pd.Series) -> pd.Series:
 def _plain(value: object) -> object:
     if isinstance(value, bytes):  # Parquet from some databases holds text, or a UUID, as bytes
         return value.decode() if value.isascii() and value.decode().isprintable() else value.hex()
-    return int(value) if isinstance(value, float | np.floating) and value.is_integer() else value
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return int(value)
+    return value
 
 
 def in_one_piece(values: pd.Series | pd.Index) -> pa.Array:
@@ -64,7 +66,7 @@ class Vocabulary:
         self.ids = pd.Index(ids, dtype="str")
 
     @classmethod
-    def numbering(cls, *columns: pd.Series) -> tuple["Vocabulary", list[np.ndarray]]:
+    def numbering(cls, *columns: pd.Series) -> tuple[Vocabulary, list[np.ndarray]]:
         """The IDs in the columns, and each cell's row, or -1 for an empty one.
 
         They are sorted, so that the numbers depend on the set of IDs and on no row's place.
@@ -84,7 +86,7 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def extended(self, ids: pd.Index) -> "Vocabulary":
+    def extended(self, ids: pd.Index) -> Vocabulary:
         """With those that it lacks after its own, whose numbers stay."""
         return Vocabulary(self.ids.append(ids[self.nums(ids) < 0]))
 

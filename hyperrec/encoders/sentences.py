@@ -90,4 +90,4 @@ def _encode(encode: Callable[..., Any], texts: np.ndarray, reporter: Reporter) -
             vectors = encode(chunk, batch_size=64, convert_to_tensor=True, show_progress_bar=False)
             chunks.append(vectors.to("cpu", torch.bfloat16))
             show(len(chunks), f"{start + len(chunk):,} of {len(texts):,} texts")
-    return torch.cat(chunks)[np.argsort(order)]
+    return torch.cat(chunks)[torch.from_numpy(np.argsort(order))]

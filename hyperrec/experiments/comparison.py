@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,7 +16,7 @@ from hyperrec.files import atomic
 from hyperrec.run.run import Run, load_run
 from hyperrec.run.tables import write_table
 
-RunOrFolder: TypeAlias = Run | str | PathLike[str]
+type RunOrFolder = Run | str | PathLike[str]
 _STARTS = {
     ".csv": "slice,queries,model,",
     ".md": "<!-- by hyperrec -->\n",
@@ -33,7 +32,7 @@ class Comparison:
     part: str
 
     @classmethod
-    def of(cls, models: Mapping[str, Sequence[Scores]], part: str) -> "Comparison":
+    def of(cls, models: Mapping[str, Sequence[Scores]], part: str) -> Comparison:
         _require_one_protocol(models)
         first, rows = next(iter(models.values())), []
         for name, (user, metrics) in first[0].slices.items():

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -34,7 +34,7 @@ _SPACES = {
 }
 _RANDOM_TRIALS = 5
 _SEARCH = "search.json"
-_Trial: TypeAlias = tuple[float | None, dict[str, Any]]
+type _Trial = tuple[float | None, dict[str, Any]]
 """A validation figure, or `None` if the training failed, and the changes that were tried."""
 
 

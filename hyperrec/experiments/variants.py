@@ -43,7 +43,7 @@ class Variant:
                 object.__setattr__(self, key, [] if names == "none" else names.split(","))
 
     @classmethod
-    def parse(cls, text: str) -> "Variant":
+    def parse(cls, text: str) -> Variant:
         """From `RECIPE KEY=VALUE ...`. The three lists take names joined by commas."""
         try:
             recipe, *changes = [text] if os.path.isfile(text) else shlex.split(text)  # noqa: PTH113

@@ -72,7 +72,7 @@ class Hypergraph:
     def device(self) -> torch.device:
         return self.node.device
 
-    def to(self, device: torch.device | str) -> "Hypergraph":
+    def to(self, device: torch.device | str) -> Hypergraph:
         sizes = self.num_nodes, self.num_hyperedges
         moved = Hypergraph(self.node.to(device), self.hyperedge, *sizes, self.weight, self.role)
         moved._first, moved.node_weight = self._first.to(device), self.node_weight.to(device)
@@ -134,7 +134,7 @@ class Hypergraph:
         """The sum of each node's weights, in any role: with none given, its degree."""
         return self.weight.new_zeros(self.num_nodes).index_add(0, self.node, self.weight)
 
-    def with_self_loops(self) -> "Hypergraph":
+    def with_self_loops(self) -> Hypergraph:
         """With one more hyperedge for each node, which holds it alone."""
         nodes = torch.arange(self.num_nodes, device=self.device)
         return Hypergraph(
@@ -146,7 +146,7 @@ class Hypergraph:
             torch.cat([self.role, self.role.new_zeros(self.num_nodes)]),
         )
 
-    def of_nodes(self, nodes: Tensor) -> "Hypergraph":
+    def of_nodes(self, nodes: Tensor) -> Hypergraph:
         """What some nodes receive from. They are numbered by their places; hyperedges stay."""
         place, kept = self._spread.memberships(nodes)
         sizes = len(nodes), self.num_hyperedges
@@ -158,7 +158,7 @@ class Hypergraph:
         passes: int = 1,
         hyperedges: int | None = None,
         members: int | None = None,
-    ) -> "Block":
+    ) -> Block:
         """The part of the graph that so many passes to hyperedges and back need for some nodes.
 
         Args:
@@ -183,7 +183,7 @@ class Hypergraph:
         return Block(graph, inputs, edges, torch.searchsorted(inputs, nodes))
 
     @staticmethod
-    def batch(graphs: Sequence["Hypergraph"]) -> "Batch":
+    def batch(graphs: Sequence[Hypergraph]) -> Batch:
         """One hypergraph that holds them side by side."""
         if not graphs:
             raise HyperrecError("a batch needs a hypergraph")
@@ -203,12 +203,12 @@ class Hypergraph:
         return Batch(joined, *map(torch.repeat_interleave, sizes.T.contiguous()))
 
     @cached_property
-    def _gather(self) -> "_Direction":
+    def _gather(self) -> _Direction:
         shape = self.num_hyperedges, self.num_nodes
         return _Direction(self.hyperedge, self.node, shape, self.role != TARGET, self.weight)
 
     @cached_property
-    def _spread(self) -> "_Direction":
+    def _spread(self) -> _Direction:
         shape = self.num_nodes, self.num_hyperedges
         return _Direction(self.node, self.hyperedge, shape, self.role != SOURCE, self.weight)
 

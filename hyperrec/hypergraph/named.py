@@ -54,7 +54,7 @@ class Hypergraphs(Mapping[str, Hypergraph]):
         return {name: self[name] for name, task in self.tasks.items() if task.node == node}
 
     @classmethod
-    def of(cls, graphs: "Hypergraph | Hypergraphs") -> "Hypergraphs":
+    def of(cls, graphs: Hypergraph | Hypergraphs) -> Hypergraphs:
         """A lone hypergraph is the task `hyperedge` over the type `node`, named by its numbers."""
         if isinstance(graphs, Hypergraphs):
             return graphs
@@ -67,7 +67,7 @@ class Hypergraphs(Mapping[str, Hypergraph]):
     @classmethod
     def from_frames(
         cls, tables: Mapping[str, pd.DataFrame], node: str, ids: Sequence[Hashable] | None = None
-    ) -> "Hypergraphs":
+    ) -> Hypergraphs:
         """From frames like a task's result: the column `node`, `hyperedge`, any `weight` or `role`.
 
         `ids` gives the nodes and their order; by default they are those of the frames, sorted.

@@ -22,7 +22,7 @@ class Pattern:
         self.row, self.column, self.shape = row, column, shape
 
     @cached_property
-    def transposed(self) -> "Pattern":
+    def transposed(self) -> Pattern:
         return Pattern(self.column, self.row, (self.shape[1], self.shape[0]))
 
     @cached_property
@@ -54,7 +54,7 @@ class Pattern:
         entries = starts[row] + within
         return row, entries if order is None else order[entries]
 
-    def matrix(self, values: Tensor) -> "SparseMatrix":
+    def matrix(self, values: Tensor) -> SparseMatrix:
         return SparseMatrix(self, values)
 
     def dots(self, a: Tensor, b: Tensor) -> Tensor:
@@ -70,7 +70,7 @@ class SparseMatrix:
         self._by_row: dict[torch.dtype, Tensor] = {}
 
     @cached_property
-    def transposed(self) -> "SparseMatrix":
+    def transposed(self) -> SparseMatrix:
         return SparseMatrix(self.pattern.transposed, self.values)
 
     def _values_by_row(self, dtype: torch.dtype) -> Tensor:
@@ -79,13 +79,13 @@ class SparseMatrix:
             self._by_row[dtype] = values if order is None else values.index_select(0, order)
         return self._by_row[dtype]
 
-    def rows(self, chosen: Tensor) -> "SparseMatrix":
+    def rows(self, chosen: Tensor) -> SparseMatrix:
         """Those rows alone, at a cost that follows their entries."""
         row, entries = self.pattern.entries(chosen)
         pattern = Pattern(row, self.pattern.column[entries], (len(chosen), self.pattern.shape[1]))
         return pattern.matrix(self.values.index_select(0, entries))
 
-    def compact(self) -> tuple["SparseMatrix", Tensor]:
+    def compact(self) -> tuple[SparseMatrix, Tensor]:
         """Without its empty columns, and the numbers of the others."""
         columns, column = self.pattern.column.unique(return_inverse=True)
         pattern = Pattern(self.pattern.row, column, (self.pattern.shape[0], len(columns)))

@@ -3,7 +3,6 @@
 import os
 from typing import Any
 
-from hyperrec.errors import extra
 from hyperrec.hypergraph import Hypergraph, Hypergraphs
 from hyperrec.interop.relations import Edges, Relations, from_relations, to_relations
 
@@ -11,8 +10,8 @@ from hyperrec.interop.relations import Edges, Relations, from_relations, to_rela
 def to_dgl(graphs: Hypergraph | Hypergraphs) -> Any:
     """Each relation has the edge feature `weight`."""
     os.environ.setdefault("DGLBACKEND", "pytorch")  # or its first import prints, and writes a file
-    with extra("dgl"):
-        import dgl
+    import dgl
+
     ids, edges, _ = to_relations(graphs)
     sizes = {kind: len(names) for kind, names in ids.items()}
     graph = dgl.heterograph({key: its[:2] for key, its in edges.items()}, sizes)

@@ -30,7 +30,7 @@ class SizedHyperGraphData(HyperGraphData):
         """Whether it has a row for each hyperedge. PyG's own test fails on a plain number."""
         return isinstance(self.get(key), Tensor) and super().is_edge_attr(key)
 
-    def subgraph(self, subset: Tensor) -> "SizedHyperGraphData":
+    def subgraph(self, subset: Tensor) -> SizedHyperGraphData:
         """As PyG's: the nodes of `subset`, and the hyperedges that keep two members or more."""
         node, hyperedge = self.edge_index
         inside = torch.zeros(self.num_nodes, dtype=torch.bool, device=node.device)

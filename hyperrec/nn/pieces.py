@@ -1,16 +1,13 @@
 """Computing many rows a piece at a time."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import numpy as np
 from torch import Tensor
 
-_Rows = TypeVar("_Rows", Tensor, np.ndarray)
 
-
-def in_pieces(
-    compute: Callable[[_Rows], Sequence[Tensor]], pieces: Sequence[_Rows]
+def in_pieces[Rows: (Tensor, np.ndarray)](
+    compute: Callable[[Rows], Sequence[Tensor]], pieces: Sequence[Rows]
 ) -> list[Tensor]:
     """Each piece numbers some rows, and all of them number every row once, in any order.
 

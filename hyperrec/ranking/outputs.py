@@ -30,13 +30,13 @@ class Vectors:
     scenario_users: dict[str, np.ndarray] = field(default_factory=dict)
     """Likewise, its `known` users. A held-out query's row in `users` is already its scenario's."""
 
-    def within(self, scenario: int) -> "Vectors":
+    def within(self, scenario: int) -> Vectors:
         """With the items and the `known` users of one scenario."""
         key = str(scenario)
         known = self.scenario_users.get(key, self.users["known"]) + self.shifts.get(key, 0)
         return replace(self.with_items_of(scenario), users=self.users | {"known": known})
 
-    def with_items_of(self, scenario: int) -> "Vectors":
+    def with_items_of(self, scenario: int) -> Vectors:
         items = self.scenario_items.get(str(scenario), self.nodes["item"])
         return replace(self, nodes=self.nodes | {"item": items})
 
@@ -86,13 +86,13 @@ class Counts:
     def voters(self, histories: Histories) -> sparse.csr_array:
         return self.voting.voters(histories)
 
-    def padded(self, items: int) -> "Counts":
+    def padded(self, items: int) -> Counts:
         """For a catalogue that has grown to so many items."""
         similarity = self.similarity.copy()
         similarity.resize((items, items))
         return Counts(np.pad(self.prior, (0, items - len(self.prior))), similarity, self.voting)
 
-    def for_part(self, name: str) -> "Counts":
+    def for_part(self, name: str) -> Counts:
         """As they rank for the `Histories` of that name."""
         if name == "test" and self.test_prior is not None:
             return replace(self, prior=self.test_prior)

@@ -37,7 +37,7 @@ class _Hidden(NamedTuple):
         scores[self.query, self.column] = -torch.inf
         return scores.index_fill_(1, self.for_all, -torch.inf)
 
-    def among(self, columns: Tensor) -> "_Hidden":
+    def among(self, columns: Tensor) -> _Hidden:
         """For the scores of some sorted columns."""
         kept = torch.isin(self.column, columns)
         there = self.column[kept], self.for_all[torch.isin(self.for_all, columns)]

@@ -78,7 +78,7 @@ class Additions(NamedTuple):
     """The share of the added rows that are on them."""
 
     @classmethod
-    def of(cls, split: Split, trained: np.ndarray, met: np.ndarray) -> "Additions":
+    def of(cls, split: Split, trained: np.ndarray, met: np.ndarray) -> Additions:
         """`trained` marks the rows that the model has trained on, and `met` numbers their items."""
         added = split.data.item_num[split.training_rows & ~trained]
         new = added[np.isin(added, met, invert=True)]

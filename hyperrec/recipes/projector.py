@@ -70,10 +70,11 @@ class Projector(nn.Module):
     @torch.no_grad()
     def judge(self, shuffled: bool = False) -> float:
         """A token's loss on a sample of the texts; `shuffled` gives each another's vector."""
-        sample = np.random.default_rng(0).permutation(len(self.ids))[:_TEXTS_TO_JUDGE]
-        vectors = self.vectors[np.roll(sample, int(shuffled))] * self.unit
+        order = np.random.default_rng(0).permutation(len(self.ids))
+        sample = torch.from_numpy(order[:_TEXTS_TO_JUDGE])
+        vectors = self.vectors[sample.roll(int(shuffled))] * self.unit
         chunks = (x.split(_TEXTS_AT_ONCE) for x in (vectors, self.ids[sample]))
-        return float(torch.cat([*map(self.writer.loss, *chunks)]).mean())
+        return float(torch.cat([*map(self.writer.loss, *chunks, strict=True)]).mean())
 
     def _mapped(self, texts: Tensor | slice) -> Tensor:
         return self.words[texts] @ self.map + self.bias

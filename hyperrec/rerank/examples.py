@@ -35,7 +35,7 @@ class Examples:
     def __len__(self) -> int:
         return len(self.sizes)
 
-    def take(self, queries: np.ndarray) -> "Examples":
+    def take(self, queries: np.ndarray) -> Examples:
         rows = torch.from_numpy(
             ranges((np.cumsum(self.sizes) - self.sizes)[queries], self.sizes[queries])
         )
@@ -44,12 +44,12 @@ class Examples:
             pairs, self.label[rows], self.correction[rows], self.sizes[queries], self.user[queries]
         )
 
-    def without_vectors(self) -> "Examples":
+    def without_vectors(self) -> Examples:
         none = torch.zeros_like(self.pairs.has_vectors)
         return replace(self, pairs=self.pairs._replace(has_vectors=none))
 
     @classmethod
-    def joined(cls, parts: Sequence["Examples"]) -> "Examples":
+    def joined(cls, parts: Sequence[Examples]) -> Examples:
         pairs, label, correction, sizes, user = zip(
             *(vars(part).values() for part in parts), strict=True
         )

@@ -20,6 +20,7 @@ from hyperrec.rerank.queries import Queries
 from hyperrec.rerank.reranker import Retriever
 from hyperrec.rerank.rounds import rounds
 from hyperrec.rerank.settings import RerankSettings
+from hyperrec.training.devices import seeded
 
 _MOST_INPUTS = 250_000_000
 """Of each stage's examples, which are held in memory."""
@@ -77,8 +78,7 @@ def fit_scorer(
     later = Examples.joined([none, *_drawn(valid, most, rng)])
     earlier = Examples.joined([none, *_of_training_rows(moments, settings, most, rng)])
 
-    with torch.random.fork_rng([]):
-        torch.manual_seed(seed)
+    with seeded(seed, torch.device("cpu")):
         scorer = PairScorer(layout, settings.dim)
         scorer.standardise([earlier.pairs.inputs, later.pairs.inputs])
         if len(earlier):

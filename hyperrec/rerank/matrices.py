@@ -5,19 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 from itertools import pairwise
 from operator import matmul
-from typing import TypeAlias, TypeVar
 
 import numpy as np
 import torch
 from scipy import sparse
+from scipy.sparse import csr_array as Csr
 
-Csr: TypeAlias = sparse.csr_array
 _PRODUCTS_AT_ONCE = 2**21
-_In = TypeVar("_In")
-_Out = TypeVar("_Out")
 
 
-def in_threads(function: Callable[[_In], _Out], inputs: Iterable[_In]) -> list[_Out]:
+def in_threads[In, Out](function: Callable[[In], Out], inputs: Iterable[In]) -> list[Out]:
     """`map` on as many threads as torch has. SciPy and NumPy release the interpreter's lock."""
     inputs = list(inputs)
     if len(inputs) < 2:

@@ -22,18 +22,18 @@ class Queries:
     def __len__(self) -> int:
         return len(self.histories)
 
-    def take(self, some: np.ndarray) -> "Queries":
+    def take(self, some: np.ndarray) -> Queries:
         vectors = None if self.vectors is None else self.vectors[some]
         return Queries(self.histories.take(some), self.hidden[some], self.in_cart[some], vectors)
 
-    def with_vectors(self, vectors: np.ndarray, fallback: np.ndarray) -> "Queries":
+    def with_vectors(self, vectors: np.ndarray, fallback: np.ndarray) -> Queries:
         """A `fallback` vector only says what was popular, which the trends know better."""
         return replace(self, vectors=vectors * ~fallback[:, None] if fallback.any() else vectors)
 
     @classmethod
     def of(
         cls, histories: Histories, hidden: Csr | None, in_cart: np.ndarray | None = None
-    ) -> "Queries":
+    ) -> Queries:
         hidden = empty(len(histories), histories.num_items) if hidden is None else hidden
         return cls(
             histories, hidden, np.zeros(len(histories), bool) if in_cart is None else in_cart

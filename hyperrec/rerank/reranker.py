@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -21,7 +20,6 @@ from hyperrec.rerank.signals import Signals
 from hyperrec.rerank.vectors import ItemVectors
 
 _CELLS_AT_ONCE = 2**22
-_Out = TypeVar("_Out")
 
 
 @dataclass(frozen=True)
@@ -33,9 +31,9 @@ class Retriever:
     items: ItemVectors | None
     depth: int
 
-    def each_batch(
-        self, queries: Queries, work: Callable[[np.ndarray, Reading], _Out]
-    ) -> list[_Out]:
+    def each_batch[Out](
+        self, queries: Queries, work: Callable[[np.ndarray, Reading], Out]
+    ) -> list[Out]:
         """`work` takes the numbers of some queries, and their reading."""
         size = int(np.clip(_CELLS_AT_ONCE // self._widest, 8, 128))
         if len(queries) <= size:

@@ -27,7 +27,7 @@ class Incidence(NamedTuple):
     receiving: Csr
 
     @classmethod
-    def of(cls, members: Memberships, nodes: int) -> "Incidence":
+    def of(cls, members: Memberships, nodes: int) -> Incidence:
         shape = nodes, int(members.hyperedge.max(initial=0)) + 1
 
         def side(rows: np.ndarray) -> Csr:
@@ -40,7 +40,7 @@ class Incidence(NamedTuple):
     def sizes(self) -> np.ndarray:
         return np.bincount(self.receiving.indices, minlength=self.receiving.shape[1])
 
-    def for_cosines(self) -> "Incidence":
+    def for_cosines(self) -> Incidence:
         """With rows of length 1, in which a hyperedge weighs more the fewer members it has."""
         rarity = np.log1p(self.sending.shape[0] / self.sizes.clip(1))
 

@@ -27,9 +27,8 @@ class ItemVectors:
         self.untrained = np.pad(untrained, (0, len(vectors) - len(untrained)), constant_values=True)
         # By number among the trained ones, so that the sample stays as the catalogue grows.
         trained = np.flatnonzero(~self.untrained)
-        self._sample = self.vectors[
-            np.random.default_rng(0).permutation(trained)[:_REFERENCE_ITEMS]
-        ]
+        sample = np.random.default_rng(0).permutation(trained)[:_REFERENCE_ITEMS]
+        self._sample = torch.from_numpy(vectors[sample])
         self._log_share = float(np.log(len(self._sample) / len(trained)))
 
     def nearest(self, queries: Queries, k: int, blocked: np.ndarray | None) -> np.ndarray | None:

@@ -19,6 +19,7 @@ from hyperrec.recipes.base import Additions
 from hyperrec.run import record, warm
 from hyperrec.run.run import Run
 from hyperrec.tasks import CompiledTask, Task, compile_tasks
+from hyperrec.training.devices import reseed
 
 
 class Built(NamedTuple):
@@ -108,5 +109,5 @@ class Builder:
         return Built(model, compiled, notes)
 
     def _model(self, problem: Problem) -> Model:
-        torch.manual_seed(self.seed)
+        reseed(self.seed, self.device)
         return self.config.build(problem).to(self.device)

@@ -105,7 +105,7 @@ def collect(
     manifest: dict[str, Any],
     split: Split,
     compiled: list[CompiledTask],
-    model: "Model",
+    model: Model,
     histories: dict[str, Histories],
     outputs: Outputs,
     more_outputs: Mapping[str, np.ndarray],
@@ -152,7 +152,7 @@ def output_arrays(outputs: Outputs) -> dict[str, np.ndarray]:
     }
 
 
-def snapshot_arrays(snapshots: Mapping[str, "Snapshot"]) -> dict[str, np.ndarray]:
+def snapshot_arrays(snapshots: Mapping[str, Snapshot]) -> dict[str, np.ndarray]:
     groups = (within(f"snapshots/{key}", its.arrays()) for key, its in snapshots.items())
     return {name: array for group in groups for name, array in group.items()}
 

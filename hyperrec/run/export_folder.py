@@ -93,7 +93,7 @@ def read_manifest(folder: Path) -> dict[str, Any] | None:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         plain = all(Path(name).name == name for name in manifest["files"])
         return manifest if plain and {"hyperrec", "space", "vectors"} <= manifest.keys() else None
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         return None
 
 

@@ -31,7 +31,7 @@ class Measured(NamedTuple):
     split: Split
 
     @classmethod
-    def of(cls, built: Built, manifest: dict[str, Any]) -> "Measured":
+    def of(cls, built: Built, manifest: dict[str, Any]) -> Measured:
         hyperedges = {c.task.name: c.hyperedges for c in built.compiled}
         return cls(manifest, built.model.state_dict(), hyperedges, built.model.problem.split)
 

@@ -38,7 +38,7 @@ class Request:
     def __len__(self) -> int:
         return len(self.user)
 
-    def noting(self, visits: Visits) -> "Request":
+    def noting(self, visits: Visits) -> Request:
         return replace(
             self, unknown_items=(*dict.fromkeys([*self.unknown_items, *visits.unknown]),)
         )

@@ -46,7 +46,7 @@ class Reranking:
         outputs: Outputs,
         histories: Mapping[str, Histories],
         seed: int,
-    ) -> "Reranking":
+    ) -> Reranking:
         """`outputs` are the measured model's, for the held-out `histories`."""
         problem, split = built.model.problem, built.model.problem.split
         records = [TaskRecord(**record.task(c)) for c in built.compiled]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -29,8 +29,8 @@ if TYPE_CHECKING:
     from hyperrec.run.serving import Lists, Serving
 
 Ids = str | Iterable[str]
-IdList: TypeAlias = Ids | pd.DataFrame | PathLike[str]
-Events: TypeAlias = IdList | Iterable[Ids] | Mapping[str, Ids]
+type IdList = Ids | pd.DataFrame | PathLike[str]
+type Events = IdList | Iterable[Ids] | Mapping[str, Ids]
 
 
 class Run:
@@ -269,7 +269,7 @@ class Run:
         request = self._requests.of_users(self._scenario_number(scenario), np.array([user_num]))
         return with_parts(links, self._serving(scenario).parts(request, item_num))
 
-    def hypergraphs(self) -> "Hypergraphs":
+    def hypergraphs(self) -> Hypergraphs:
         """Those that it was trained on."""
         from hyperrec.hypergraph.named import Hypergraphs, Named
 
@@ -295,7 +295,7 @@ class Run:
         *,
         hyperedges: Ids = (),
         views: Ids = (),
-        align_to: "Run | str | PathLike[str] | None" = None,
+        align_to: Run | str | PathLike[str] | None = None,
     ) -> list[Path]:
         """Write the vectors, the seen pairs and a manifest. Returns the vectors' files.
 
@@ -368,7 +368,7 @@ class Run:
         return asked
 
     def _frame(
-        self, request: Request, lists: "Lists", fallback: np.ndarray, unknown_users: bool
+        self, request: Request, lists: Lists, fallback: np.ndarray, unknown_users: bool
     ) -> pd.DataFrame:
         columns = {
             "user": request.names.take(lists.query),
@@ -414,7 +414,7 @@ class Run:
             )
         return self._scenarios[number]
 
-    def _serving(self, scenario: str | None) -> "Serving":
+    def _serving(self, scenario: str | None) -> Serving:
         from hyperrec.run.serving import Serving
 
         number = self._scenario_number(scenario)

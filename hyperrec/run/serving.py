@@ -36,7 +36,7 @@ class Lists(NamedTuple):
     score: np.ndarray
 
     @classmethod
-    def of(cls, nodes: np.ndarray, scores: np.ndarray) -> "Lists":
+    def of(cls, nodes: np.ndarray, scores: np.ndarray) -> Lists:
         query, place = np.nonzero(nodes != NO_ITEM)
         return cls(query, place + 1, nodes[query, place], scores[query, place])
 

@@ -58,7 +58,7 @@ def _columns_of(path: Path, parquet: bool) -> list[str]:
     if parquet:
         try:
             return pq.read_schema(path).names
-        except (pa.ArrowException, OSError):
+        except pa.ArrowException, OSError:
             return []
     with path.open("rb") as file:
         header = file.readline(_LONGEST_HEADER)

@@ -221,10 +221,10 @@ class _Update:
             return users + snapshot.shift(scenario), blank
 
         (then, was_blank), (now, blank) = read(~self.is_new), read(np.ones_like(self.is_new))
-        moved = torch.where(was_blank[:, None], now, vectors[changed] + (now - then))
-        vectors[changed] = torch.where(
-            blank[:, None] & torch.from_numpy(~fallback[changed])[:, None], vectors[changed], moved
-        )
+        rows = torch.from_numpy(changed)
+        moved = torch.where(was_blank[:, None], now, vectors[rows] + (now - then))
+        stays = blank & torch.from_numpy(~fallback[changed])
+        vectors[rows] = torch.where(stays[:, None], vectors[rows], moved)
         fallback[changed] &= blank.numpy()
 
         newcomers, graphs = (

@@ -26,7 +26,7 @@ _INSTALLED = [
     Path(place).resolve()
     for place in (Path(__file__).parents[1], sysconfig.get_path("stdlib"), "/proc", "/sys", "/dev")
 ]
-_watching: list["Dependencies"] = []
+_watching: list[Dependencies] = []
 
 
 class Dependencies:
@@ -51,7 +51,7 @@ class Dependencies:
         self._left_out.add(path := str(Path(file).absolute()))
         self.checksums.pop(path, None)
 
-    def update(self, other: "Dependencies") -> None:
+    def update(self, other: Dependencies) -> None:
         self._left_out |= other._left_out
         merged = self.checksums | other.checksums
         self.checksums = {path: its for path, its in merged.items() if path not in self._left_out}

@@ -13,7 +13,7 @@ class Interactions(Task):
     """Over users, the users of one item are a hyperedge. Over items, the items of one user are."""
 
     @classmethod
-    def both(cls) -> list["Interactions"]:
+    def both(cls) -> list[Interactions]:
         return [cls(f"{node}.interactions", node) for node in ("user", "item")]
 
     @property

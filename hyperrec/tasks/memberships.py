@@ -42,7 +42,7 @@ def number_memberships(
     weight, role = _weights(task, frame), _roles(task, frame)
     kept = (node >= 0) & (hyperedge >= 0) & (True if weight is None else weight > 0)
     row, column = hyperedge.astype(np.int32, copy=False), node.astype(np.int32, copy=False)
-    entries = [np.ones(len(row), bool) if weight is None else weight, row, column]
+    entries: list[np.ndarray] = [np.ones(len(row), bool) if weight is None else weight, row, column]
     if role is not None:
         entries[2] = column << 2 | role
     values, row, column = entries if kept.all() else (x[kept] for x in entries)

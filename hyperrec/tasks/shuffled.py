@@ -18,7 +18,7 @@ class Shuffled(Task):
     task: Task
 
     @classmethod
-    def of(cls, task: Task) -> "Shuffled":
+    def of(cls, task: Task) -> Shuffled:
         return cls(task.name, task.node, task, pretrain=task.pretrain)
 
     def fit(self, train: Train) -> Any:

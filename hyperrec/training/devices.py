@@ -34,5 +34,10 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
         raise HyperrecError(f"a seed is 0 or more, not {seed}")
     count = 0 if device.type == "cpu" else torch.get_device_module(device).device_count()
     with torch.random.fork_rng(range(count), device_type=device.type):
-        torch.manual_seed(seed)
+        reseed(seed, device)
         yield
+
+
+def reseed(seed: int, device: torch.device) -> None:
+    """`torch.manual_seed` also seeds the GPUs, which takes milliseconds while none is in use."""
+    (torch.default_generator if device.type == "cpu" else torch).manual_seed(seed)

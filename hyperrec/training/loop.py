@@ -14,6 +14,7 @@ from torch.optim import Optimizer
 from hyperrec.console import Reporter, Show
 from hyperrec.errors import HyperrecError
 from hyperrec.training.checkpoint import Checkpoint, Position
+from hyperrec.training.devices import reseed
 from hyperrec.training.stage import Stage
 from hyperrec.training.team import Team
 
@@ -159,7 +160,7 @@ class _Training:
     def _generator(self, step: int, rank: int = 0) -> np.random.Generator:
         """Randomness for one step, torch's included, from the seed and the position alone."""
         rng = np.random.default_rng([self.seed, self.contest, self.at.epoch, step + (rank << 32)])
-        torch.manual_seed(int(rng.integers(2**63)))
+        reseed(int(rng.integers(2**63)), next(self.model.parameters()).device)
         return rng
 
     @torch.no_grad()

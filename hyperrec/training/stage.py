@@ -43,7 +43,7 @@ class Stage:
     def merit(self, score: float) -> float:
         return -score if self.lower_is_better else score
 
-    def shortened(self, share: float) -> "Stage":
+    def shortened(self, share: float) -> Stage:
         """With that share of its steps: fewer epochs, each of which may stop early."""
         epochs = math.ceil(share * self.epochs)
 

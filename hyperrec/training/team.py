@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +11,6 @@ from torch import distributed as dist
 
 from hyperrec.errors import HyperrecError
 
-_T = TypeVar("_T")
 _NONE, _DENSE = -2, -1
 
 
@@ -27,7 +25,7 @@ class Team:
     def leads(self) -> bool:
         return self.rank == 0
 
-    def from_leader(self, value: _T) -> _T:
+    def from_leader[T](self, value: T) -> T:
         box = [value]
         if self.size > 1:
             dist.broadcast_object_list(box)

@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 import torch
-from sentence_transformers import SentenceTransformer, models
+from sentence_transformers import SentenceTransformer
+from sentence_transformers.sentence_transformer import modules as models
 from tiny import language_model
 from tokenizers import Tokenizer
 

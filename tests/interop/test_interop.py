@@ -43,7 +43,7 @@ def through_hif(graphs, folder):
 
 
 def through_dgl(graphs, _):
-    pytest.importorskip("dgl")  # it has no wheel past Python 3.11
+    pytest.importorskip("dgl")  # it has no wheel for a current Python
     return interop.from_dgl(interop.to_dgl(graphs))
 
 

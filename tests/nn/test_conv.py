@@ -79,7 +79,7 @@ def test_a_batch_equals_its_parts(name):
         hr.Hypergraph.batch(graphs),
     )
     torch.testing.assert_close(
-        conv(torch.cat(xs), batch.graph), torch.cat([*map(conv, xs, graphs)])
+        conv(torch.cat(xs), batch.graph), torch.cat([*map(conv, xs, graphs, strict=True)])
     )
     assert batch.node_owner.tolist() == [0] * 12 + [1] * 4
     assert batch.hyperedge_owner.tolist() == [0] * 5 + [1] * 9

@@ -74,14 +74,14 @@ def test_faiss_finds_our_recommendations(run, format, tmp_path):
     assert found == lists(run.recommend(k=5, rerank=False), "user", "item")
 
 
-def test_gensim_finds_our_neighbours(run, tmp_path):
-    words = pytest.importorskip("gensim.models").KeyedVectors.load_word2vec_format(
-        run.export(tmp_path, "word2vec")[1]
-    )
-    found = {
-        unquote(key): [unquote(w) for w, _ in words.most_similar(key, topn=5)]
-        for key in words.index_to_key
-    }
+def test_a_reader_of_word2vec_text_finds_our_neighbours(run, tmp_path):
+    header, *lines = run.export(tmp_path, "word2vec")[1].read_text().splitlines()
+    keys = np.array([unquote(line.split(" ")[0]) for line in lines])
+    vectors = np.array([line.split(" ")[1:] for line in lines], float)
+    assert header == f"{len(keys)} {vectors.shape[1]}"
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    nearest = np.argsort(2 * np.eye(len(keys)) - vectors @ vectors.T)[:, :5]
+    found = dict(zip(keys, keys[nearest].tolist(), strict=True))
     assert found == lists(run.similar(k=5), "item", "similar")
 
 

@@ -118,7 +118,9 @@ def test_many_histories_in_one_call_get_their_own_lists(run):
 
 
 def test_a_live_session_turns_a_known_users_list(run):
-    assert (aisles(run.recommend("u0", k=5)) == 0).sum() >= 4
+    usual = run.recommend(k=5)
+    assert (aisles(usual) == usual["user"].str[1:].astype(int) % 6).mean() > 0.6
+    assert not (aisles(usual)[usual["user"] == "u0"] == 3).any()
     found = run.recommend("u0", history=["i3", "i9", "i15"], k=5)
     assert (aisles(found) == 3).sum() >= 4
     assert not np.allclose(found["score"], run.recommend(history=["i3", "i9", "i15"], k=5)["score"])

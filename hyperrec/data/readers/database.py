@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-Connect: TypeAlias = Callable[[], "DuckDBPyConnection"]
+type Connect = Callable[[], DuckDBPyConnection]
 _shared: ContextVar[Connect | None] = ContextVar("database", default=None)
 
 
@@ -22,7 +22,7 @@ def one_connection() -> Iterator[Connect]:
         yield connect
 
 
-def _offline() -> "DuckDBPyConnection":
+def _offline() -> DuckDBPyConnection:
     import duckdb
 
     return duckdb.connect(

@@ -55,7 +55,7 @@ class UserSide(NamedTuple):
     def users(self, reading: Reading, weights: Tensor) -> Tensor:
         """The weights are for users with histories. For any other, the network alone speaks."""
         users, histories = _weighed(*self.parts(reading), weights), reading.histories
-        new = np.bincount(histories.query, histories.weight, len(histories)) == 0
+        new = torch.from_numpy(np.bincount(histories.query, histories.weight, len(histories)) == 0)
         users[new] = F.pad(reading.fused[new] / self.plan.temperature, (0, self.plan.spectral))
         return users
 

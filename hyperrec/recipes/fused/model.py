@@ -250,7 +250,7 @@ class FusedModel(Model):
                 members = network.history.states(members, events)
             present = events.lengths > 0
             # Like dropout: the members that are left stand in for those that the fold hides.
-            scale = self.steps.users / max(present.sum(), 1)
+            scale = self.steps.users / max(int(present.sum()), 1)
             features["user"] = members * self.tensor(present * scale)[:, None].to(members)
             network.user_tasks.listen(features["user"], fold)
         self.objectives.listen(features, fold)

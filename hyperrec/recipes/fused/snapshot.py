@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
 from hyperrec.data import Histories
@@ -36,7 +36,6 @@ from hyperrec.recipes.placing import place
 from hyperrec.recipes.snapshot import NewItems, Snapshot, by_co_members, padded
 
 _CPU = torch.device("cpu")
-_Module = TypeVar("_Module", bound=nn.Module)
 
 
 @torch.no_grad()
@@ -194,7 +193,7 @@ class FusedSnapshot(Snapshot):
     def _known(self) -> np.ndarray:
         return self.tensors["read"].any(1).numpy()
 
-    def _built(self, name: str, build: Callable[[], _Module]) -> _Module:
+    def _built[Module: torch.nn.Module](self, name: str, build: Callable[[], Module]) -> Module:
         with torch.random.fork_rng([]):  # the caller's random numbers stay as they are
             module = build().eval()
         # A hyperedge that training never saw has no learned vector.

@@ -21,7 +21,7 @@ class Step(NamedTuple):
     groups: np.ndarray
     opens_visit: bool
 
-    def share(self, rank: int, processes: int) -> "Step":
+    def share(self, rank: int, processes: int) -> Step:
         return self._replace(groups=self.groups[rank % len(self.groups) :: processes])
 
 

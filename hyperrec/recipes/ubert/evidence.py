@@ -22,7 +22,7 @@ class Pairs(NamedTuple):
     item: np.ndarray
     domain: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Pairs":
+    def take(self, rows: np.ndarray) -> Pairs:
         return Pairs(*(column[rows] for column in self))
 
 

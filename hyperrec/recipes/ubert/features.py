@@ -42,7 +42,7 @@ class ReviewFeatures:
     def _of_fold(self, node: str, fold: int | None) -> Tensor:
         features = self._standard(node, self._raw(node, fold))
         if self.shuffle:
-            return features[np.random.default_rng(0).permutation(len(features))]
+            return features[torch.from_numpy(np.random.default_rng(0).permutation(len(features)))]
         return features
 
     def _read(self, node: str, fold: int | None) -> Tensor:
