@@ -1,4 +1,4 @@
-"""Items added by `update`, beside the same items in a cold split; and the time of serving.
+"""Items added by `update`, beside the same items in a cold split.
 
     python benchmarks/update.py data/beauty --out runs/update
 
@@ -52,14 +52,6 @@ def main() -> None:
     hits = run.recommend(asked["user"].unique()).merge(asked, on=["user", "item"])
     print(f"HR@10 after the update: {hits['user'].nunique() / asked['user'].nunique():.4f}")
     print(f"HR@10 of the cold split: {hr.load_run(out / 'cold').evaluate()['test']['hr@10']:.4f}")
-
-    histories, times = known.groupby("user")["item"].agg(list).sample(1000, random_state=0), []
-    for history in histories:
-        started = time.perf_counter()
-        run.recommend(history=history)
-        times.append(1000 * (time.perf_counter() - started))
-    median, slow = np.quantile(times[1:], [0.5, 0.99])
-    print(f"a raw history: {median:.1f} ms, {slow:.1f} ms at 99%, {times[0]:.0f} ms the first time")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from hyperrec.nn.ta_layer import Messages, TALayer
 from hyperrec.rerank.layout import Layout
 
 _FLOOR = 0.5
+"""An item that has a fifth of the latest sales is given a probability of a tenth at least."""
 
 
 class PairBatch(NamedTuple):

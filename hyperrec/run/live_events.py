@@ -46,7 +46,7 @@ def live_events(
         carts = [number for number, kind in enumerate(kinds) if depth_of(kind) == Depth.CART]
         if carts and rule.targets and kinds[carts[0]] not in rule.targets:
             columns["kind"], columns["feedback"][:] = np.full(count, carts[0]), Feedback.INTEREST
-    elif table is not None:
+    elif table is not None and count:
         logs = table, contents.tables["events"]
         if len({log["timestamp"].dtype.kind == "M" for log in logs if "timestamp" in log}) > 1:
             raise HyperrecError("the run's events and the history differ in their kind of time")

@@ -161,8 +161,9 @@ def test_exclusions_with_a_list_for_each_user_are_not_pooled(run):
 
 
 @pytest.mark.parametrize("rerank", [True, False])
-def test_a_call_about_nobody_gives_no_rows(run, log, rerank):
-    for nobody in ({"users": []}, {"history": {}}, {"history": log[:0]}):
+def test_a_call_about_nobody_gives_no_rows(run, log, rerank, tmp_path):
+    log[:0].to_csv(header := tmp_path / "header.csv", index=False)
+    for nobody in ({"users": []}, {"history": {}}, {"history": log[:0]}, {"history": header}):
         found = run.recommend(**nobody, rerank=rerank)
         assert found.empty
         assert list(found) == list(run.recommend("u0"))
