@@ -13,7 +13,7 @@ import torch
 
 from hyperrec.rerank.examples import Examples, examples
 from hyperrec.rerank.graph import LiveGraph
-from hyperrec.rerank.learning import learn
+from hyperrec.rerank.learning import learn, weigh_vectors
 from hyperrec.rerank.model import PairScorer
 from hyperrec.rerank.moments import Moments
 from hyperrec.rerank.queries import Queries
@@ -98,6 +98,7 @@ def fit_scorer(
         replayed = np.array_split(np.arange(len(later), len(both)), 2)
         for half, own, again in zip(halves, (in_first, ~in_first), replayed, strict=True):
             judges, rows = later.take(np.flatnonzero(~own)[:_TO_JUDGE]), np.flatnonzero(own)
+            weigh_vectors(half, later.take(rows))
             log.append(learn(half, both, np.append(rows, again), judges, epochs, rng, rate=0.5))
             log[-1]["queries"] = min(log[-1]["queries"], len(rows))
     one, other = (half.state_dict() for half in halves)

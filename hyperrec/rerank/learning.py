@@ -15,6 +15,7 @@ from hyperrec.rerank.model import PairScorer
 _RATE, _WEIGHT_DECAY = 6e-3, 0.05
 _EPOCHS = 5
 _AS_NEW = 0.05
+_SHARES = (0, 0.1, 0.2, 0.35, 0.5, 0.7)
 _SELF_NORMALISING = 0.03
 """The weight of the term that makes a score a log-probability (Devlin et al. 2014)."""
 _ENOUGH = 1_000
@@ -68,6 +69,22 @@ def learn(
         losses.append(loss)
     scorer.load_state_dict(best)
     return {"queries": len(rows), "losses": [round(loss, 4) for loss in losses]}
+
+
+@torch.no_grad()
+def weigh_vectors(scorer: PairScorer, examples: Examples) -> None:
+    """Search for the vectors' share of the score, if the queries are too few for steps to find it.
+
+    On a small log the vectors may be far worse than the links, or far better.
+    """
+    if not (0 < len(examples) < _ENOUGH and examples.pairs.has_vectors.any()):
+        return
+    blends = torch.tensor([[1 - share, share] for share in _SHARES])
+    losses = []
+    for blend in blends:
+        scorer.blend.copy_(blend)
+        losses.append(_mean_loss(scorer, examples))
+    scorer.blend.copy_(blends[int(np.argmin(losses))])
 
 
 def _losses(scorer: PairScorer, examples: Examples, as_new: float = 0) -> tuple[Tensor, Tensor]:

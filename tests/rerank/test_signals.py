@@ -133,6 +133,19 @@ def test_on_little_data_it_is_level_with_the_best_baseline(users, split):
 
 
 @pytest.mark.slow
+def test_on_little_data_vectors_that_know_nothing_do_no_harm():
+    rng = np.random.default_rng(0)
+    walks = rng.integers(300, size=(150, 1)) + rng.integers(1, 12, (150, 12)).cumsum(1)
+    rows = [(user, item % 300, n) for user, walk in enumerate(walks) for n, item in enumerate(walk)]
+    data = hr.Dataset(pd.DataFrame(rows, columns=["user", "item", "position"]))
+    untrained = {"train.lr": 1e-9, "model.spectral": 0, "rerank.enabled": True}
+    run, links = quick_fit(data, "fused", untrained), quick_fit(data, "links")
+    figure = links.evaluate()["test"]["ndcg@10"]
+    assert run.evaluate(rerank=False)["test"]["ndcg@10"] < 0.5 * figure
+    assert run.evaluate()["test"]["ndcg@10"] > 0.9 * figure
+    assert run.contents.output_group("reranker")["weights/blend"][1] < 0.3
+
+
 def test_a_huge_history_and_a_huge_hyperedge_cost_only_their_size():
     size, rng = 100_000, np.random.default_rng(0)
     user = np.append(np.zeros(size, int), 1 + np.arange(3_000) // 6)

@@ -38,6 +38,12 @@ def test_so_it_does_from_a_warm_start_that_never_met_them():
     assert (run.recommend(OWNERS)["item"] == "ink").sum() == 50
 
 
+def test_a_new_items_id_vector_stays_of_a_size_that_can_go_on_learning():
+    run = quick_fit(printers(3, 1, dated=False), "fused", {"model.fusion": "none"})
+    lengths = np.linalg.norm(run.contents.arrays["weights"]["network.ids.weight"], axis=1)
+    assert 0 < lengths[run.vocabulary("item").row_of("ink")] < 10 * np.median(lengths)
+
+
 def test_without_a_refit_it_does_not():
     run = quick_fit(printers(6, 5, False), "transitions", refit=False)
     assert "ink" not in set(run.recommend(OWNERS)["item"])

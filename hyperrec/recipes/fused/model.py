@@ -53,6 +53,8 @@ LATER_RATE = 0.15
 """The share of the learning rate for a stage that starts from trained weights."""
 _REFIT_RATE = 0.5
 _DESCENT_RATE = 0.3
+_LONGEST_NEW = 1
+"""Of a new item's ID vector. A trained one is about half as long."""
 
 
 class Frozen(NamedTuple):
@@ -128,16 +130,23 @@ class FusedModel(Model):
         """From trained weights, there are few steps in which to learn a sudden best-seller."""
         if not (additions := self.problem.additions):
             return stage
-        table = self.network.ids.weight
+        table, new = self.network.ids.weight, self.tensor(additions.new_items)
 
         @torch.no_grad()
         def prepare() -> None:
             # Without events an item went without its ID vector, which is still random.
-            table[self.tensor(additions.new_items)] = 0
+            table[new] = 0
+
+        @torch.no_grad()
+        def shorten(*_: object) -> None:
+            # Normalising has a huge slope at 0, and a very long vector could never turn again.
+            table[new] = table[new].renorm(2, 0, _LONGEST_NEW)
 
         def optimizers() -> list[Optimizer]:
             # Adam moves every row alike, and plain descent each by the number of its events.
-            return [*stage.optimizers(), SGD([table], _DESCENT_RATE)]
+            descent = SGD([table], _DESCENT_RATE)
+            descent.register_step_post_hook(shorten)
+            return [*stage.optimizers(), descent]
 
         return replace(stage, prepare=prepare, optimizers=optimizers)
 
