@@ -56,6 +56,9 @@ class Retriever:
                 self.items.logits(vectors, pairs),
                 np.count_nonzero(vectors, 1)[pairs.query] > 0,
             )
+            if self.signals.views_ruled_out:
+                viewed = Pairs(reading.queries.histories.liked > reading.queries.histories.seen)
+                has_vectors &= viewed.find(pairs.query, pairs.item) == 0
             is_stale = self.items.untrained[pairs.item] & ~is_new
         flags = map(torch.from_numpy, (has_vectors, is_stale))
         return PairBatch(torch.from_numpy(inputs), torch.from_numpy(is_new), logits, *flags)

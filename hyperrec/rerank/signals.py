@@ -27,6 +27,8 @@ class Signals(BaseModel, frozen=True):
     scenarios: int
     repeats: bool
     offers_own_items: bool
+    views_ruled_out: bool
+    """Whether validation has no item that was only viewed, and so cannot judge its vector."""
 
     @classmethod
     def of(cls, split: Split) -> Self:
@@ -49,6 +51,7 @@ class Signals(BaseModel, frozen=True):
             scenarios=len(data.scenarios) if len(data.scenarios) > 1 else 0,
             repeats=split.repeats,
             offers_own_items=split.offers_own_items,
+            views_ruled_out=bool(interest.any()) and split.takes_views(Part.VALID),
         )
 
     def delight(self, rating: np.ndarray) -> np.ndarray:

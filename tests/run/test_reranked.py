@@ -212,8 +212,11 @@ def test_no_model_is_scored_on_the_views_that_the_split_rules_out(log, recipe, r
         only_viewed = (queries.liked > queries.seen).toarray()
         assert not only_viewed[queries.target_query, queries.target_item].any()
         assert not np.take_along_axis(only_viewed, lists, 1).any()
-    served = run.recommend("u0", k=120)
-    assert {*log["item"][(log["user"] == "u0") & (log["event"] == "view")]} & {*served["item"]}
+    kinds = log[log["user"] == "u0"].groupby("item")["event"].agg(set)
+    viewed = kinds.index[kinds == {"view"}]
+    assert {*viewed} <= {*run.recommend("u0", k=120)["item"]}
+    if recipe == "fused":  # validation could not show what its vector is worth
+        assert run.explain("u0", viewed[0]).attrs["parts"]["the vectors"] == 0
 
 
 def test_filters_come_before_the_candidates_are_drawn(masked):
