@@ -146,6 +146,7 @@ def test_on_little_data_vectors_that_know_nothing_do_no_harm():
     assert run.contents.output_group("reranker")["weights/blend"][1] < 0.3
 
 
+@pytest.mark.slow
 def test_a_huge_history_and_a_huge_hyperedge_cost_only_their_size():
     size, rng = 100_000, np.random.default_rng(0)
     user = np.append(np.zeros(size, int), 1 + np.arange(3_000) // 6)
