@@ -11,6 +11,7 @@ from hyperrec.data import Feedback, Histories
 from hyperrec.data.groups import group_numbers, is_first, opens_run
 from hyperrec.rerank.links import Link, Nearest, Table
 from hyperrec.rerank.matrices import Csr, matrix, scaled, top, top_product, unit_mass
+from hyperrec.rerank.regression import regression_links
 from hyperrec.rerank.signals import Signals
 
 LINKS = 100
@@ -58,6 +59,10 @@ class Events:
     def _shared_users(self) -> dict[str, Csr]:
         found = {"users": self._together(self.user)}
         found["two hops"] = two_hops(found["users"], found["users"])
+        if not self.signals.ordered:  # beside the links of an order, it adds nothing
+            users = self._members(self.user, _MOST_MEMBERS)
+            sizes = np.diff(users.indptr).clip(1)
+            found["regression"] = regression_links(scaled(users, sizes**-0.25))
         if self.signals.kinds:
             buyer = np.where(self.columns["feedback"] == Feedback.TARGET, self.user, -1)
             found["buyers"] = self._together(self.user, buyer)

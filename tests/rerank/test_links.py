@@ -12,6 +12,7 @@ from hyperrec.rerank import matrices, task_links
 from hyperrec.rerank.event_links import Events
 from hyperrec.rerank.history import Senders, read_history
 from hyperrec.rerank.links import Nearest, Pairs, Shared, Table
+from hyperrec.rerank.regression import regression_links
 from hyperrec.rerank.signals import Signals
 from hyperrec.rerank.trends import item_facts
 from hyperrec.tasks import Memberships
@@ -76,6 +77,25 @@ def test_the_nearest_hyperedges_vote_by_the_square_of_their_likeness(asked):
     units = weights[0] / np.linalg.norm(weights[0], axis=1, keepdims=True)
     expected = (units @ members.toarray().T) ** 2 @ members.toarray()
     assert np.allclose(found[:, 0], expected[pairs.query, pairs.item])
+
+
+def test_each_item_is_regressed_on_its_nearest_ones(monkeypatch):
+    monkeypatch.setattr("hyperrec.rerank.regression._ITEMS_AT_ONCE", 16)
+    rng = np.random.default_rng(0)
+    x = rng.random((200, 40)) * (rng.random((200, 40)) < 0.2)
+    length = np.linalg.norm(x, axis=0)
+    units, expected = x / length, np.zeros((41, 41))
+    for item in range(40):
+        near = np.argsort(-units[:, item] @ units)[1:21]
+        ridge = np.vstack([units[:, near], np.eye(20)]), np.append(units[:, item], np.zeros(20))
+        weights = np.linalg.lstsq(*ridge)[0].clip(0)
+        expected[near, item] = weights * length[item] ** 0.8 / length[near]
+    with_an_unused_item = sparse.csr_array(np.pad(x, ((0, 0), (0, 1))).astype(np.float32))
+    assert np.allclose(regression_links(with_an_unused_item).toarray(), expected, atol=1e-5)
+
+
+def test_items_that_share_no_user_have_no_regression():
+    assert regression_links(sparse.eye_array(5, dtype=np.float32, format="csr")).nnz == 0
 
 
 def test_a_directed_task_links_only_from_source_to_target():
