@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+from hyperrec.errors import HyperrecError
 from hyperrec.hypergraph import Hypergraph, Hypergraphs
 from hyperrec.interop.relations import Edges, Relations, from_relations, to_relations
 
@@ -10,8 +11,10 @@ from hyperrec.interop.relations import Edges, Relations, from_relations, to_rela
 def to_dgl(graphs: Hypergraph | Hypergraphs) -> Any:
     """Each relation has the edge feature `weight`."""
     os.environ.setdefault("DGLBACKEND", "pytorch")  # or its first import prints, and writes a file
-    import dgl
-
+    try:
+        import dgl
+    except ImportError as error:
+        raise HyperrecError(f"{error}; DGL must be built from source for this Python") from None
     ids, edges, _ = to_relations(graphs)
     sizes = {kind: len(names) for kind, names in ids.items()}
     graph = dgl.heterograph({key: its[:2] for key, its in edges.items()}, sizes)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from pathlib import Path
 
 import networkx
@@ -45,6 +46,12 @@ def through_hif(graphs, folder):
 def through_dgl(graphs, _):
     pytest.importorskip("dgl")  # it has no wheel for a current Python
     return interop.from_dgl(interop.to_dgl(graphs))
+
+
+def test_without_dgl_the_message_says_how_to_get_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "dgl", None)
+    with pytest.raises(hr.HyperrecError, match="built from source"):
+        interop.to_dgl(random_hypergraph())
 
 
 ROUND_TRIPS = {
