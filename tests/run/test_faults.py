@@ -17,7 +17,7 @@ import hyperrec as hr
 from hyperrec.run import store
 
 resource = pytest.importorskip("resource")
-KILLS = int(os.environ.get("HYPERREC_KILLS", 3))
+KILLS = int(os.environ.get("HYPERREC_KILLS", 4))
 
 
 def trainings():
