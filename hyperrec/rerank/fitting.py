@@ -114,6 +114,7 @@ def _of_training_rows(
             continue
         retriever = Retriever(moments.graph(split), moments.signals, None, settings.candidates)
         found = [*_drawn([(retriever, queries) for queries in asked], most, rng)]
+        del retriever  # before the next round's graph takes as much memory
         yield from found
         most -= (useful := sum(map(len, found)))
         if most <= 0 or (not useful and sum(map(len, asked)) > _QUERIES_AT_ONCE):

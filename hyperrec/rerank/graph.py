@@ -13,7 +13,7 @@ from hyperrec.data.dataset import ANY_SCENARIO
 from hyperrec.rerank import task_links
 from hyperrec.rerank.event_links import LINKS, Events, two_hops
 from hyperrec.rerank.links import Link, Table
-from hyperrec.rerank.matrices import Csr, empty, matrix, scaled, top, unit_mass
+from hyperrec.rerank.matrices import Csr, empty, matrix, scaled, top, top_sum, unit_mass
 from hyperrec.rerank.signals import Signals
 from hyperrec.rerank.task_links import Incidence
 from hyperrec.rerank.trends import item_facts
@@ -114,7 +114,7 @@ class GraphBuilder:
         items, facts = past.num_items, item_facts(past, self.signals)
         links, groups, given = self._event_links(past), {}, {}
         tables = {task: _tables(its) for task, its in links.items()}
-        votes = [m / len(its) / len(tables) for its in tables.values() for m in its]
+        votes = [(1 / len(its) / len(tables), m) for its in tables.values() for m in its]
         for task in (task for task in self.tasks if not task.is_live):
             its = members.get(task.name, _NO_MEMBERS)
             if task.node == "user":
@@ -128,9 +128,9 @@ class GraphBuilder:
             inputs = [members.get(name, _NO_MEMBERS) for name in given]
             alike = self._reused(COMPOSED, inputs, task_links.alike, [*given.values()])
             links[COMPOSED] = self._composed(alike, tables)
-            votes += [0.3 * alike, *(0.15 * m for m in _tables(links[COMPOSED]))]
+            votes += [(0.3, alike), *((0.15, m) for m in _tables(links[COMPOSED]))]
             shelves = _shelves([*given.values()], facts[:, 0])
-        all_votes = top(sum(votes[1:], votes[0]).astype(np.float32), 2 * LINKS)
+        all_votes = top_sum(votes, 2 * LINKS)
         events = self._events_by_scenario(past)
         return LiveGraph(past.end, facts, events, links, groups, all_votes, shelves)
 

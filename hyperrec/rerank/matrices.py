@@ -1,10 +1,10 @@
 """Sparse products that keep each row's largest entries, and so never hold the whole result."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
-from itertools import pairwise
-from operator import matmul
+from itertools import pairwise, starmap
+from operator import add, matmul
 
 import numpy as np
 import torch
@@ -89,16 +89,31 @@ def top_product(first: Csr, *others: Csr, k: int, diagonal: bool = False) -> Csr
     work = np.ones(others[-1].shape[1], np.float32)
     for m in reversed((first, *others)):
         work = with_values(m, np.ones(m.nnz, np.float32)) @ work
-    piece = np.cumsum(work.clip(max=others[-1].shape[1]), dtype=float) // _PRODUCTS_AT_ONCE
-    bounds = [0, *np.flatnonzero(np.diff(piece)) + 1, first.shape[0]]
 
-    def rows(span: tuple[int, int]) -> Csr:
-        product = reduce(matmul, others, first[span[0] : span[1]])
+    def rows(span: slice) -> Csr:
+        product = reduce(matmul, others, first[span])
         if not diagonal:
-            product.data[product.indices == rows_of(product) + span[0]] = 0
+            product.data[product.indices == rows_of(product) + span.start] = 0
         return kept(product, top_mask(product, k) & (product.data > 0))
 
-    return sparse.vstack(in_threads(rows, pairwise(bounds)), format="csr")
+    return _by_rows(rows, work.clip(max=others[-1].shape[1]))
+
+
+def top_sum(terms: Sequence[tuple[float, Csr]], k: int) -> Csr:
+    """The sum of the matrices, each times its factor, with each row's k largest entries."""
+    work = np.sum([np.diff(m.indptr) for _, m in terms], 0)
+
+    def rows(span: slice) -> Csr:
+        return top(reduce(add, (factor * m[span] for factor, m in terms)), k)
+
+    return _by_rows(rows, work)
+
+
+def _by_rows(rows: Callable[[slice], Csr], work: np.ndarray) -> Csr:
+    """A matrix made of a few rows at a time. `work` bounds each row's entries on the way."""
+    piece = np.cumsum(work, dtype=float) // _PRODUCTS_AT_ONCE
+    bounds = [0, *np.flatnonzero(np.diff(piece)) + 1, len(work)]
+    return sparse.vstack(in_threads(rows, starmap(slice, pairwise(bounds))), format="csr")
 
 
 def unit_mass(m: Csr) -> Csr:

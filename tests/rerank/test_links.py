@@ -41,6 +41,14 @@ def test_a_pruned_product_has_each_rows_largest_entries(monkeypatch):
     assert np.allclose(found, largest(whole * (1 - np.eye(30)), 4))
 
 
+def test_a_pruned_sum_has_each_rows_largest_entries(monkeypatch):
+    monkeypatch.setattr("hyperrec.rerank.matrices._PRODUCTS_AT_ONCE", 50)
+    one, other = np.random.default_rng(0).random((2, 30, 20), np.float32)
+    found = top_sum([(0.5, sparse.csr_array(one)), (2, sparse.csr_array(other))], k=3)
+    dense = 0.5 * one + 2 * other
+    assert np.allclose(found.toarray(), dense * (dense >= np.sort(dense)[:, [-3]]))
+
+
 def test_ties_at_the_limit_do_not_make_a_row_longer():
     rows = np.array([[0, 0, 0, 0], [1, 2, 1, 1], [3, 0, 0, 0], [1, 1, 1, 1]], np.float32)
     kept = matrices.top(sparse.csr_array(rows), 2).toarray()
