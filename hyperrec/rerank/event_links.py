@@ -14,14 +14,18 @@ from hyperrec.rerank.matrices import Csr, matrix, scaled, top, top_product, unit
 from hyperrec.rerank.regression import regression_links
 from hyperrec.rerank.signals import Signals
 
-LINKS = 100
-"""How many of each item's links are kept, the strongest first."""
+_LINKS_IN_A_TABLE = 12_500_000
 STRONGEST = 20
-"""How many of them lead on to a second hop."""
+"""How many of an item's links lead on to a second hop."""
 _MOST_MEMBERS = 500
 """Of a larger hyperedge only the latest members are linked, since its pairs grow as the square."""
 _MOST_IN_A_STEP = 50
 _MOST_IN_A_NEIGHBOUR = 300
+
+
+def most_links(items: int) -> int:
+    """How many of an item's links a table keeps. A huge catalogue has fewer, to fit in memory."""
+    return int(np.clip(_LINKS_IN_A_TABLE // items, 25, 100))
 
 
 class Events:
@@ -78,7 +82,7 @@ class Events:
         return top_product(
             scaled(sending, sizes, _damping(sending, 0.5)).T.tocsr(),
             scaled(receiving, None, _damping(receiving, 0.4)),
-            k=LINKS,
+            k=most_links(self.items),
         )
 
     def _runs(self, size: int) -> Csr:
@@ -109,7 +113,9 @@ class Events:
         weights = 1 / np.abs(distance[linked]).clip(1)
         band = matrix(start[linked], end[linked], (len(owner),) * 2, weights)
         sending = scaled(steps, None, _damping(steps, 0.5)).T.tocsr()
-        return top_product(sending, band, scaled(steps, None, _damping(steps, 0.2)), k=LINKS)
+        return top_product(
+            sending, band, scaled(steps, None, _damping(steps, 0.2)), k=most_links(self.items)
+        )
 
     @cached_property
     def _steps(self) -> tuple[Csr, np.ndarray]:
@@ -147,7 +153,7 @@ def _nearest(members: Csr) -> Nearest:
 
 def two_hops(first: Csr, second: Csr) -> Csr:
     """Over each item's strongest links in the first table, and then over theirs in the second."""
-    return top_product(top(first, STRONGEST), top(second, STRONGEST), k=LINKS)
+    return top_product(top(first, STRONGEST), top(second, STRONGEST), k=most_links(second.shape[1]))
 
 
 def _damping(members: Csr, power: float) -> np.ndarray:

@@ -11,7 +11,7 @@ from scipy import sparse
 from hyperrec.data import Histories
 from hyperrec.data.dataset import ANY_SCENARIO
 from hyperrec.rerank import task_links
-from hyperrec.rerank.event_links import LINKS, Events, two_hops
+from hyperrec.rerank.event_links import Events, most_links, two_hops
 from hyperrec.rerank.links import Link, Table
 from hyperrec.rerank.matrices import Csr, empty, matrix, scaled, top, top_sum, unit_mass
 from hyperrec.rerank.signals import Signals
@@ -130,7 +130,7 @@ class GraphBuilder:
             links[COMPOSED] = self._composed(alike, tables)
             votes += [(0.3, alike), *((0.15, m) for m in _tables(links[COMPOSED]))]
             shelves = _shelves([*given.values()], facts[:, 0])
-        all_votes = top_sum(votes, 2 * LINKS)
+        all_votes = top_sum(votes, 2 * most_links(items))
         events = self._events_by_scenario(past)
         return LiveGraph(past.end, facts, events, links, groups, all_votes, shelves)
 

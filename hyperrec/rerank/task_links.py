@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from hyperrec.rerank.event_links import LINKS, STRONGEST
+from hyperrec.rerank.event_links import STRONGEST, most_links
 from hyperrec.rerank.links import Link, Shared, Table
 from hyperrec.rerank.matrices import Csr, matrix, scaled, top, top_product, unit_mass, with_values
 from hyperrec.tasks import Memberships
@@ -64,7 +64,8 @@ def item_link(cosines: Incidence) -> Link:
         and sizes @ sizes <= _SMALL_HYPEREDGE * sizes.sum()
     ):
         # Many small hyperedges, such as baskets: most would be lost, and their pairs are few.
-        return Table(unit_mass(top_product(cosines.sending, cosines.receiving.T.tocsr(), k=LINKS)))
+        k = most_links(sending.shape[0])
+        return Table(unit_mass(top_product(cosines.sending, cosines.receiving.T.tocsr(), k=k)))
     mass = sending @ receiving.sum(0)
     scale = np.count_nonzero(mass) / max(mass.sum(dtype=float), 1e-30)
     return Shared(with_values(sending, sending.data * scale), receiving)

@@ -9,7 +9,7 @@ from scipy import sparse
 import hyperrec as hr
 from hyperrec.data import Histories, make_split
 from hyperrec.rerank import matrices, task_links
-from hyperrec.rerank.event_links import Events
+from hyperrec.rerank.event_links import Events, most_links
 from hyperrec.rerank.history import Senders, read_history
 from hyperrec.rerank.links import Nearest, Pairs, Shared, Table
 from hyperrec.rerank.regression import regression_links
@@ -44,9 +44,13 @@ def test_a_pruned_product_has_each_rows_largest_entries(monkeypatch):
 def test_a_pruned_sum_has_each_rows_largest_entries(monkeypatch):
     monkeypatch.setattr("hyperrec.rerank.matrices._PRODUCTS_AT_ONCE", 50)
     one, other = np.random.default_rng(0).random((2, 30, 20), np.float32)
-    found = top_sum([(0.5, sparse.csr_array(one)), (2, sparse.csr_array(other))], k=3)
+    found = matrices.top_sum([(0.5, sparse.csr_array(one)), (2, sparse.csr_array(other))], k=3)
     dense = 0.5 * one + 2 * other
     assert np.allclose(found.toarray(), dense * (dense >= np.sort(dense)[:, [-3]]))
+
+
+def test_a_huge_catalogue_keeps_fewer_links_of_each_item():
+    assert [*map(most_links, (10, 125_000, 250_000, 10**7))] == [100, 100, 50, 25]
 
 
 def test_ties_at_the_limit_do_not_make_a_row_longer():
