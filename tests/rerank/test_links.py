@@ -45,8 +45,7 @@ def test_a_pruned_sum_has_each_rows_largest_entries(monkeypatch):
     monkeypatch.setattr("hyperrec.rerank.matrices._PRODUCTS_AT_ONCE", 50)
     one, other = np.random.default_rng(0).random((2, 30, 20), np.float32)
     found = matrices.top_sum([(0.5, sparse.csr_array(one)), (2, sparse.csr_array(other))], k=3)
-    dense = 0.5 * one + 2 * other
-    assert np.allclose(found.toarray(), dense * (dense >= np.sort(dense)[:, [-3]]))
+    assert np.allclose(found.toarray(), largest(0.5 * one + 2 * other, 3))
 
 
 def test_a_huge_catalogue_keeps_fewer_links_of_each_item():
