@@ -32,9 +32,9 @@ class Variant:
 
 VARIANTS = {
     **{name: Variant(name) for name in RECIPES},
-    # The counted part reads the tasks too, so the TA layer is compared without it.
+    # Distillation reads the tasks too, so the TA layer is compared without it.
     **{
-        f"network, {fusion}": Variant(settings={"model.spectral": 0, "model.fusion": fusion})
+        f"network, {fusion}": Variant(settings={"model.distil": False, "model.fusion": fusion})
         for fusion in ("attention", "sum", "concat", "none")
     },
     "mpt, LoRA": Variant("mpt", {"model.lora": 16}),
@@ -56,6 +56,8 @@ VARIANTS = {
         f"fused {text}, shuffled": Variant(settings={"model.text": text, "model.shuffle": "text"})
         for text in ("said", "ubert")
     },
+    "no distillation": Variant(settings={"model.distil": False}),
+    "spectral features": Variant(settings={"model.spectral": 128}),
     "gru": Variant(settings={"model.sequence": "gru"}),
     "no text model": Variant(settings={"model.text": "none"}),
     "no review tasks": Variant(keeps=lambda task: not isinstance(task, hr.tasks.ReviewWords)),
@@ -90,7 +92,7 @@ def main() -> None:
             seconds, figures = time.perf_counter() - started, run.evaluate()
             values = [*(figures["test"][key] for key in FIGURES), figures["valid"]["ndcg@10"]]
             cells = [name, str(seed), *(f"{value:.4f}" for value in values)]
-            alone = run.manifest.get("vectors")
+            alone = run.manifest.vectors
             cells += [f"{alone['test']['ndcg@10']:.4f}" if alone else "", f"{seconds:.0f}"]
             cells.append(f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f}")
             print(f"| {' | '.join(cells)} |", flush=True)

@@ -99,7 +99,7 @@ def sequential(data: Data) -> Rows:
             started = time.perf_counter()
             settings = {"train.epochs": epochs, "rerank.enabled": False}
             run = _papers.fit(events, recipe, settings=settings)
-            seconds = time.perf_counter() - started - run.manifest["seconds"]["evaluate"]
+            seconds = time.perf_counter() - started - run.manifest.seconds["evaluate"]
             if (score := run.evaluate()["valid"]["ndcg@10"]) >= goal:
                 break
         yield f"{recipe}: {score:.4f} after {epochs} epochs", seconds
@@ -133,7 +133,7 @@ def lightgcn(data: Data, batch_size: int = 32_768) -> Rows:
     settings = {"train": {"epochs": 1, "batch_size": batch_size, "negatives": 1}}
     train = hr.Dataset(data.set.interactions[data.train], data.set.items, data.set.users)
     run = _papers.fit(train, "lightgcn", settings=settings, split="none")
-    yield "lightgcn", run.manifest["log"][0]["seconds"]
+    yield "lightgcn", run.manifest.log[0]["seconds"]
 
 
 def propagation(_: None) -> Rows:

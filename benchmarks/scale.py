@@ -53,9 +53,9 @@ def train(data: Path, scratch: Path) -> Figures:
     started = time.perf_counter()
     run = _papers.fit(hr.load(data), settings={"train.epochs": 1}, out=scratch / "run")
     for name, figures in (("fused", "metrics"), ("popular", "popularity")):
-        print(f"{name}: test NDCG@10 {run.manifest[figures]['test']['ndcg@10']:.4f}")
+        print(f"{name}: test NDCG@10 {getattr(run.manifest, figures)['test']['ndcg@10']:.4f}")
     return {
-        "an epoch, with its validation": (run.manifest["log"][0]["seconds"], peaks[0]),
+        "an epoch, with its validation": (run.manifest.log[0]["seconds"], peaks[0]),
         "from the files to the saved run": (time.perf_counter() - started, peak()),
     }
 

@@ -69,7 +69,7 @@ def main() -> None:
         run = hr.fit(data, recipe, device=arguments.device, baselines=False, verbose=False)
         fitted = time.perf_counter() - started
         for name, rerank in {recipe: True, "its vectors alone": False}.items():
-            if rerank or run.manifest.get("vectors"):
+            if rerank or run.manifest.vectors:
                 started = time.perf_counter()
                 lists = run.recommend(k=20, rerank=rerank, **asked)
                 times = f"{fitted:.0f} | {time.perf_counter() - started:.0f}"

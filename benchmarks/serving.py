@@ -39,7 +39,7 @@ def main() -> None:
         "`explain`": lambda user: run.explain(user, candidates[user][0]),
     }
     batches = {"all users": True}
-    if run.manifest.get("vectors"):
+    if run.manifest.vectors:
         calls["a known user, not reranked"] = lambda user: run.recommend(user, rerank=False)
         calls["a raw history, not reranked"] = lambda user: run.recommend(
             history=past[user], rerank=False

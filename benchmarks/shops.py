@@ -27,9 +27,9 @@ def main() -> None:
     print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
     for recipe in arguments.recipes:
         run = hr.fit(data, recipe, baselines=False, verbose=False, **options)
-        figures, seconds = run.evaluate(), dict(run.manifest["seconds"])
+        figures, seconds = run.evaluate(), dict(run.manifest.seconds)
         apart = figures["test"].get("users", {"known": figures["test"]})
-        alone = run.manifest.get("vectors", {}).get("test", {})
+        alone = run.manifest.vectors.get("test", {})
         parts = [figures["valid"], figures["test"], apart.get("known"), apart.get("new")]
         parts.append(alone.get("users", {"known": alone})["known"])
         cells = [f"{part['ndcg@10']:.4f}" if part else "" for part in parts]

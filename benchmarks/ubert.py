@@ -53,7 +53,7 @@ def main() -> None:
         for name in arguments.variants:
             started, settings = time.perf_counter(), {"ubert": VARIANTS[name]}
             run = _papers.fit(data, "ubert", settings=settings, split_seed=split, **options)
-            errors = [run.manifest[model]["test"] for model in ("ratings", "biases")]
+            errors = [getattr(run.manifest, model)["test"] for model in ("ratings", "biases")]
             errors = [e["scenarios"]["target"] for e in errors] if arguments.domains else errors
             cells = [name, str(split), *(f"{e[key]:.4f}" for e in errors for key in ("mse", "mae"))]
             cells.append(f"{time.perf_counter() - started:.0f}")

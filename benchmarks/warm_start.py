@@ -17,7 +17,7 @@ import torch
 import hyperrec as hr
 from hyperrec.console import Reporter
 from hyperrec.data import make_split
-from hyperrec.recipes.fused import Fused
+from hyperrec.recipes import make_recipe
 
 
 def main() -> None:
@@ -36,15 +36,15 @@ def main() -> None:
         source = arguments.out / "old" if name == "warm" else None
         if not (folder := arguments.out / name).exists():
             rows = old if name == "old" else data
-            Fused().pretrained(make_split(rows), torch.device("cpu"), Reporter(False))  # the text
+            make_recipe().load(make_split(rows), torch.device("cpu"), Reporter(False))  # the text
             started = time.process_time()
             run = _papers.fit(rows, warm_start=source)
-            run.manifest["processor"] = time.process_time() - started
+            run.manifest.seconds["processor"] = time.process_time() - started
             run.save(folder)
         run = hr.load_run(folder)
         figures = " | ".join(f"{run.evaluate()[part]['ndcg@10']:.4f}" for part in ("test", "valid"))
-        seconds = run.manifest["processor"]
-        print(f"| {name} | {len(run.manifest['log'])} | {figures} | {seconds:.0f} |", flush=True)
+        seconds = run.manifest.seconds["processor"]
+        print(f"| {name} | {len(run.manifest.log)} | {figures} | {seconds:.0f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from hyperrec import tasks as tasks
     from hyperrec.data import Dataset as Dataset
     from hyperrec.data import load as load
+    from hyperrec.encoders.mpt.backbone import pretrain_mpt as pretrain_mpt
     from hyperrec.errors import HyperrecError as HyperrecError
     from hyperrec.experiments.ablate import ablate as ablate
     from hyperrec.experiments.comparison import compare as compare
@@ -23,8 +24,8 @@ if TYPE_CHECKING:
     from hyperrec.hypergraph import Hypergraphs as Hypergraphs
     from hyperrec.plugins import convolution as convolution
     from hyperrec.plugins import encoder as encoder
+    from hyperrec.plugins import history_encoder as history_encoder
     from hyperrec.plugins import loss as loss
-    from hyperrec.recipes.backbone import pretrain_mpt as pretrain_mpt
     from hyperrec.run.fit import fit as fit
     from hyperrec.run.graphs import hypergraphs as hypergraphs
     from hyperrec.run.run import Run as Run
@@ -40,7 +41,7 @@ _HOMES = {
     "load": "data",
     "HyperrecError": "errors",
     "Hypergraph": "hypergraph",
-    "pretrain_mpt": "recipes.backbone",
+    "pretrain_mpt": "encoders.mpt.backbone",
     "fit": "run.fit",
     "Run": "run.run",
     "load_run": "run.run",
@@ -58,6 +59,7 @@ _HOMES = {
     "hypergraphs": "run.graphs",
     "convolution": "plugins",
     "encoder": "plugins",
+    "history_encoder": "plugins",
     "loss": "plugins",
 }
 _PACKAGES = ("encoders", "interop", "nn", "tasks")

@@ -6,7 +6,13 @@ import json
 import linecache
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import (
+    AbstractContextManager,
+    contextmanager,
+    nullcontext,
+    redirect_stdout,
+    suppress,
+)
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -23,21 +29,30 @@ from hyperrec.tasks.dependencies import Dependencies
 from hyperrec.tasks.user_files import describe_failure, run_file
 
 _MARK = "_hyperrec_plugin"
+type Kind = Literal["convolution", "encoder", "history encoder", "loss"]
+
+
+class _Blamed(HyperrecError):
+    """It names its plug-in already."""
 
 
 @dataclass(eq=False)
 class Plugin:
-    kind: Literal["convolution", "encoder", "loss"]
+    """A function or a class that one of the decorators here has marked."""
+
+    kind: Kind
     name: str
     function: Callable[..., Any]
     target: str | None = None
     """An encoder's node type, or a loss's task."""
-    source: str = field(init=False, repr=False)
+    source: str = field(init=False, repr=False, default="")
     """A digest of its code and of the values it holds, by which a resumed run notices a change."""
     dependencies: Dependencies = field(init=False, repr=False, default_factory=Dependencies)
     """Likewise the modules that it imports, and the files that it has read so far."""
 
     def __post_init__(self) -> None:
+        if self.is_built_in:
+            return
         held, literals, homes = _held_by(self.function)
         files = sorted({self._file or "", _caller().f_code.co_filename, *homes})
         for file in files:
@@ -58,27 +73,40 @@ class Plugin:
             else:
                 self.dependencies.add_module(getattr(value, "__module__", None) or "")
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         with self.blamed():
-            return self.function(*arguments)
+            return self.function(*arguments, **keywords)
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether it is one of the encoders that come with hyperrec."""
+        module = getattr(self.function, "__module__", "")
+        return self.kind != "convolution" and module.startswith("hyperrec.encoders.")
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
         """Around the user's code, so that its failure is one line and its printing no result."""
+        if self.is_built_in:
+            yield
+            return
         try:
             with redirect_stdout(sys.stderr), self.dependencies.watching():
                 yield
         except Exception as error:
+            if isinstance(error, _Blamed):
+                raise
             cause = describe_failure(error, self._file)
-            raise HyperrecError(f"the {self.kind} {self.name} failed with {cause}") from error
+            raise _Blamed(f"the {self.kind} {self.name} failed with {cause}") from error
 
     def record(self) -> dict[str, str | None]:
+        """Its entry in a run's manifest."""
         return {"kind": self.kind, "name": self.name, "target": self.target, "source": self.source}
 
     @property
     def _file(self) -> str | None:
         function = self.function
-        code = getattr(getattr(function, "forward", function), "__code__", None)
+        method = "read" if self.kind == "history encoder" else "forward"
+        code = getattr(getattr(function, method, function), "__code__", None)
         return code and code.co_filename
 
 
@@ -86,41 +114,120 @@ type Addition = Plugin | Task | type | str | PathLike[str]
 
 
 def convolution(build: Callable[[int, int], Any] | None = None, *, name: str | None = None) -> Any:
-    """Of a class or a function from `(in_dim, out_dim)` to a module that takes `(x, graph)`.
+    """Mark a convolution, for `model.conv` to pick.
 
-    The caller's own class is marked and stays a class, so that `super` and subclasses work.
+    Args:
+        build: a class or a function from `(in_dim, out_dim)` to a module. That takes `(x, graph)`,
+            where `x` is [nodes, in_dim], and returns [nodes, out_dim].
+        name: by default that of `build`.
+
+    Returns:
+        The caller's own class, so that `super` and subclasses work, or else a `Plugin`.
+
+    Example:
+        >>> @hr.convolution
+        ... class TwoMeans(torch.nn.Linear):
+        ...     def forward(self, x, graph):
+        ...         return super().forward(graph.to_nodes(graph.to_edges(x)))
+        >>> run = hr.fit(data, plugins=[TwoMeans], settings=quick, verbose=False)
+        >>> "the convolution TwoMeans is plugged in" in run.manifest.notes
+        True
     """
-
-    def mark(build: Callable[[int, int], Any], in_place: bool = True) -> Any:
-        plugin = Plugin("convolution", name or getattr(build, "__name__", "convolution"), build)
-        if (
-            in_place
-            and isinstance(build, type)
-            and build.__module__ == _caller().f_globals.get("__name__")
-        ):
-            setattr(build, _MARK, plugin)
-            return build
-        return plugin
-
-    return mark if build is None else mark(build, in_place=name is None)
+    if build is None:
+        return lambda build: _mark("convolution", build, name)
+    return _mark("convolution", build, name, in_place=name is None)
 
 
-def encoder(node: str, *, name: str | None = None) -> Callable[[Callable[..., Any]], Plugin]:
-    """Of a function from `(train, dim)` to features of the users or the items, or to a module."""
+def encoder(node: str, *, name: str | None = None) -> Callable[[Any], Any]:
+    """Mark an encoder of nodes, whose result is added to their features.
+
+    Args:
+        node: `item` or `user`.
+        name: by default that of the function or the class.
+
+    Returns:
+        A decorator. It takes a subclass of `hr.encoders.NodeEncoder`, or a function from
+        `(train, dim)` to a frame of numbers indexed by ID, to an array of [nodes, any width], or to
+        a module from the nodes' numbers to [nodes, dim].
+
+    Example:
+        >>> @hr.encoder(node="item")
+        ... def sales(train, dim):
+        ...     return train.interactions.groupby("item").size()
+        >>> run = hr.fit(data, plugins=[sales], settings=quick, verbose=False)
+        >>> "the encoder sales is plugged in" in run.manifest.notes
+        True
+    """
     if node not in ("user", "item"):
         raise HyperrecError('@hr.encoder needs node="item" or node="user"')
-    return lambda function: Plugin("encoder", name or function.__name__, function, node)
+    return lambda build: _mark("encoder", build, name, node)
+
+
+def history_encoder(build: type | None = None, *, name: str | None = None) -> Any:
+    """Mark an encoder of histories, for `model.sequence` to pick.
+
+    Args:
+        build: a subclass of `hr.encoders.HistoryEncoder`, which has an example.
+        name: by default that of the class.
+
+    Returns:
+        The class. If `model.sequence` is unset, a training that is given it uses it.
+    """
+    if build is None:
+        return lambda build: history_encoder(build, name=name)
+    if not isinstance(build, type):
+        raise HyperrecError("@hr.history_encoder marks a subclass of hr.encoders.HistoryEncoder")
+    return _mark("history encoder", build, name)
 
 
 def loss(task: str, *, name: str | None = None) -> Callable[[Callable[..., Any]], Plugin]:
-    """Of a function from `(nodes, hyperedges, graph)` to a number: that task's objective."""
+    """Mark a task's objective, in place of hyperedge prediction.
+
+    Args:
+        task: the task's name.
+        name: by default that of the function.
+
+    Returns:
+        A decorator of a function from `(nodes, hyperedges, graph)` to a tensor of one number. The
+        first two are [nodes, d] and [hyperedges, d], and `graph` has the memberships between them.
+
+    Example:
+        >>> @hr.loss(task="item.genre")
+        ... def close_to_the_genre(nodes, hyperedges, graph):
+        ...     return (nodes[graph.node] - hyperedges[graph.hyperedge]).square().mean()
+        >>> run = hr.fit(data, plugins=[close_to_the_genre], settings=quick, verbose=False)
+        >>> run.manifest.chosen["objectives"]
+        ['item.genre']
+    """
     if not isinstance(task, str):
         raise HyperrecError('@hr.loss needs a task\'s name, as in @hr.loss(task="item.brand")')
     return lambda function: Plugin("loss", name or function.__name__, function, task)
 
 
+def _mark(
+    kind: Kind, build: Any, name: str | None, target: str | None = None, in_place: bool = True
+) -> Any:
+    plugin = Plugin(kind, name or getattr(build, "__name__", kind), build, target)
+    callers = isinstance(build, type) and build.__module__ == _caller().f_globals.get("__name__")
+    if not (in_place and callers):
+        return plugin
+    setattr(build, _MARK, plugin)
+    return build
+
+
+def blamed(module: object) -> AbstractContextManager[None]:
+    """As `Plugin.blamed`, if the class of `module` is a plug-in. Else it does nothing."""
+    plugin = _marked(type(module))
+    return plugin.blamed() if isinstance(plugin, Plugin) else nullcontext()
+
+
+def marked_in(values: Iterable[object]) -> list[Task | Plugin]:
+    """The tasks and the plug-ins among some values, each once."""
+    return [*{id(its): its for its in map(_marked, values) if its}.values()]
+
+
 def gather(additions: Addition | Iterable[Addition]) -> tuple[list[Task], list[Plugin]]:
-    """The tasks and the plug-ins. A path is a Python file, which is run."""
+    """The tasks and the plug-ins among some additions. A path is a Python file, which is run."""
     found: list[Any] = []
     for addition in (
         additions
@@ -130,20 +237,21 @@ def gather(additions: Addition | Iterable[Addition]) -> tuple[list[Task], list[P
         if isinstance(addition, str | PathLike):
             with (read := Dependencies()).watching():
                 defined = run_file(Path(addition))
-            marked = {id(its): its for its in map(_marked, defined) if its}
+            marked = [its for its in marked_in(defined) if not getattr(its, "is_built_in", False)]
             if not marked:
                 raise HyperrecError(
                     f"{addition} defines no task and no plug-in; "
                     'put @hr.task(node="item") above a function'
                 )
-            for plugin in (its for its in marked.values() if isinstance(its, Plugin)):
+            for plugin in (its for its in marked if isinstance(its, Plugin)):
                 plugin.dependencies.update(read)
-            found += marked.values()
+            found += marked
         elif its := _marked(addition):
             found.append(its)
         else:
             raise HyperrecError(
-                f"{addition!r} is no plug-in; mark it with hr.convolution, hr.encoder or hr.loss"
+                f"{addition!r} is no plug-in; mark it with hr.convolution, hr.encoder, "
+                "hr.history_encoder or hr.loss"
             )
     plugins = [plugin for plugin in found if isinstance(plugin, Plugin)]
     names = [plugin.name for plugin in plugins]

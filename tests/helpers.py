@@ -99,9 +99,9 @@ def whole_fit(data, recipe, settings=None, **options):
         data = with_titles(data)
     run = quick_fit(data, recipe, settings, **options)
     if recipe in TEXT_RECIPES and len(data.items) > 1:  # a column with one value is left out
-        assert run.manifest["settings"]["model"]["text"] != "none"
-        assert run.manifest["chosen"]["text_columns"]
-        assert ("said" in run.manifest["chosen"]) == (recipe == "said")
+        assert run.manifest.settings["model"]["text"] != "none"
+        assert run.manifest.chosen["text_columns"]
+        assert ("said" in run.manifest.chosen) == (recipe == "said")
     return run
 
 

@@ -57,7 +57,7 @@ def ask(run, question):
             new = hr.update(run, shop(columns, ["new"]), verbose=False)
             return {
                 scenario or "everywhere": new.embeddings("item", scenario).loc["new"].tolist()
-                for scenario in [None, *run.manifest["scenarios"]]
+                for scenario in [None, *run.manifest.scenarios]
             }
         case "predict":
             pairs = [(f"u{n}", f"i{n + 3}") for n in range(12)]

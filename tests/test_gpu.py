@@ -54,13 +54,13 @@ def test_a_run_from_the_gpu_serves_alike_on_both(shop, gpu, recipe, settings, tm
 
 def test_large_tables_plug_ins_cold_items_and_warm_starts(shop, gpu, monkeypatch):
     if gpu == "cuda":
-        monkeypatch.setattr("hyperrec.recipes.fused.plan.Plan.large_table", 0)
+        monkeypatch.setattr("hyperrec.models.fused.plan.Plan.large_table", 0)
     monkeypatch.setattr("hyperrec.nn.task_reader._WHOLE_GRAPH", 0)
     plugins = [GALLERY / f"{n}.py" for n in ("gated_conv", "rating_features", "softmax_loss")]
     options = {"plugins": plugins, "split": "cold-items:0.1", "device": gpu}
     first = quick_fit(shop, "fused", {"train.epochs": 1}, **options)
     second = quick_fit(shop, "fused", {"train.epochs": 1}, warm_start=first, **options)
-    losses = [run.manifest["log"][0]["loss"]["user.interactions"] for run in (first, second)]
+    losses = [run.manifest.log[0]["loss"]["user.interactions"] for run in (first, second)]
     assert losses[1] < losses[0]
 
 

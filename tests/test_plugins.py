@@ -15,7 +15,7 @@ import hyperrec as hr
 
 GALLERY = Path(__file__).parents[1] / "plugins"
 both_recipes = pytest.mark.parametrize("recipe", ["fused", "uprth"])
-PLAIN = {"fused": {"model.spectral": 0}, "uprth": {"train.l2": 0.01}}
+PLAIN = {"fused": {"model.distil": False}, "uprth": {"train.l2": 0.01}}
 
 
 @both_recipes
@@ -26,7 +26,7 @@ def test_each_of_the_gallery_takes_part(shop, recipe, file):
     plain, plugged = (
         quick_fit(shop, recipe, quick, tasks=brands, plugins=files) for files in ([], [file])
     )
-    assert plugged.manifest["log"][0]["loss"] != plain.manifest["log"][0]["loss"]
+    assert plugged.manifest.log[0]["loss"] != plain.manifest.log[0]["loss"]
     assert np.isfinite(plugged.embeddings()).all(axis=None)
 
 
@@ -59,7 +59,10 @@ def test_an_encoder_places_new_nodes(node, kind):
             )
         return pd.DataFrame(marks, index=ids)[::-1] if kind == "frame" else marks
 
-    data, settings = hr.Dataset(checkerboard(200, 80)[0]), {"train.epochs": 15, "model.spectral": 0}
+    data, settings = (
+        hr.Dataset(checkerboard(200, 80)[0]),
+        {"train.epochs": 15, "model.distil": False},
+    )
     run = quick_fit(data, "fused", settings, tasks=[], plugins=group, split=f"cold-{node}s:0.3")
     cold = run.contents.tables["events"].query("part == 'test'")[node].unique()
     other = run.embeddings("user" if node == "item" else "item")
@@ -87,7 +90,7 @@ def test_a_loss_is_minimised_over_the_tasks_own_memberships(board, recipe):
         assert (graph.num_nodes, graph.num_hyperedges) == (len(nodes), len(hyperedges))
         return 100 + (nodes[graph.node] - 1).square().mean()
 
-    log = quick_fit(board, recipe, {"train.epochs": 10}, plugins=pull).manifest["log"]
+    log = quick_fit(board, recipe, {"train.epochs": 10}, plugins=pull).manifest.log
     losses = [record["loss"]["item.genre"] for record in log[:10]]
     assert 20 < losses[-1] < losses[0]
 
@@ -129,7 +132,10 @@ def test_a_file_works_in_every_command_and_is_not_run_by_loading(shop, cli, tmp_
 
     def used(folder):
         manifest = hr.load_run(next(tmp_path.glob(folder))).manifest
-        return {its["name"] for its in manifest["plugins"] + manifest["tasks"]} & everything
+        return {
+            *(its["name"] for its in manifest.plugins),
+            *(t.name for t in manifest.tasks),
+        } & everything
 
     everything = {"Gated", "ratings", "brand_softmax", "brand_tier"}
     assert used("train") == used("study/runs/fused/*") == used("tune/runs/start/*") == everything
@@ -185,11 +191,10 @@ def test_a_marked_class_stays_a_class(board):
         forward = propagate
 
     assert (
-        "the convolution old style is plugged in"
-        in quick_fit(board, plugins=Mine).manifest["notes"]
+        "the convolution old style is plugged in" in quick_fit(board, plugins=Mine).manifest.notes
     )
     assert "is not used" in str(
-        quick_fit(board, settings={"model.conv": "mean"}, plugins=Mine).manifest["notes"]
+        quick_fit(board, settings={"model.conv": "mean"}, plugins=Mine).manifest.notes
     )
 
 

@@ -25,7 +25,7 @@ def run_demo(out: Path | None) -> None:
     # With no text model, nothing is downloaded. Titles still count, as hyperedges of words.
     run = hr.fit(data, settings={"model.text": "none", "train.epochs": 12}, out=out / "run")
     print("\nEach signal became a task hypergraph:\n")
-    show.tasks(run.manifest["tasks"])
+    show.tasks(task.model_dump() for task in run.manifest.tasks)
     print("The latest tenth of the purchases was held out, and all items were ranked:\n")
     show.metrics(run.manifest, {"test": run.evaluate()["test"]})
 

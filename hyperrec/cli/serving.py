@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -43,16 +44,16 @@ def evaluate(
 
     opened = hr.load_run(run, device)
     figures = opened.evaluate(k or DEFAULT_KS, scenario)
-    manifest = opened.manifest
-    if manifest.get("vectors"):
-        manifest = manifest | {"vectors": opened.evaluate(k or DEFAULT_KS, scenario, rerank=False)}
-    baselines = ["popularity", *["biases"] * opened.predicts_ratings]
+    manifest, context = opened.manifest.model_copy(deep=True), ["recipe", "popularity"]
+    if manifest.vectors:
+        manifest.vectors = opened.evaluate(k or DEFAULT_KS, scenario, rerank=False)
     if scenario is not None:
-        manifest = manifest | {name: of_scenario(manifest[name], scenario) for name in baselines}
-        if best := manifest.get("baseline"):
-            manifest["baseline"] = best | {"metrics": of_scenario(best["metrics"], scenario)}
-    context = ("recipe", "split", "mask_seen", "not_split", "vectors", "baseline", *baselines)
-    report = figures | {name: manifest[name] for name in context if name in manifest}
+        manifest.popularity = of_scenario(manifest.popularity, scenario)
+        manifest.biases = of_scenario(manifest.biases, scenario)
+        if manifest.baseline:
+            manifest.baseline.metrics = of_scenario(manifest.baseline.metrics, scenario)
+    context += [name for name in ("vectors", "baseline", "biases") if getattr(manifest, name)]
+    report = figures | manifest.protocol | manifest.model_dump(include={*context})
     print(json.dumps(report, indent=1)) if as_json else show.metrics(manifest, figures)
 
 
@@ -81,6 +82,10 @@ def recommend(
     mark_fallback: Annotated[
         bool, Option("--mark-fallback", help="Add a column that marks users with no history.")
     ] = False,
+    plugins: Annotated[
+        list[Path] | None,
+        Option("--plugin", metavar="FILE.py", help="The run's own history encoder, if it has one."),
+    ] = None,
     device: Device = "cpu",
 ) -> None:
     """Write user,item,rank,score."""
@@ -88,7 +93,7 @@ def recommend(
 
     if history and histories:
         raise HyperrecError("give --history or --histories, not both")
-    opened, events = _open(run, scenario, device), histories or history or None
+    opened, events = _open(run, scenario, device, plugins or []), histories or history or None
     rules: dict[str, Any] = {"allowed": allow, "excluded": exclude, "rerank": rerank}
     with warnings.catch_warnings(action="ignore"):
         rows = opened.recommend(
@@ -207,6 +212,9 @@ def export(
     hyperedges: Annotated[
         list[str] | None, Option(metavar="TASK", help="Also its hyperedges; repeat for more.")
     ] = None,
+    dim: Annotated[
+        int | None, Option(help="Keep only the first so many columns, which matter most.")
+    ] = None,
     view: Annotated[
         list[str] | None, Option(metavar="TASK", help="Also its view of the nodes, likewise.")
     ] = None,
@@ -218,9 +226,8 @@ def export(
     from hyperrec.cli import show
     from hyperrec.run.export_folder import read_manifest
 
-    paths = _open(run, scenario).export(
-        out, format, scenario, hyperedges=hyperedges or [], views=view or [], align_to=align_to
-    )
+    tasks = {"hyperedges": hyperedges or [], "views": view or []}
+    paths = _open(run, scenario).export(out, format, scenario, dim=dim, align_to=align_to, **tasks)
     manifest = read_manifest(out) or {}
     for name, facts in manifest["vectors"].items():
         for kind in filter(facts.get, ("zero", "unplaced", "indistinguishable")):
@@ -236,10 +243,12 @@ def export(
     show.remark(f"wrote {listing(paths)}, with the seen pairs and a manifest")
 
 
-def _open(folder: Path, scenario: str | None, device: str = "cpu") -> hr.Run:
+def _open(
+    folder: Path, scenario: str | None, device: str = "cpu", plugins: Sequence[Path] = ()
+) -> hr.Run:
     from hyperrec.cli import show
 
-    run = hr.load_run(folder, device)
+    run = hr.load_run(folder, device, plugins=plugins)
     if scenario is not None and not run.adapts_to(scenario):
         show.remark(f"this run ranks for {scenario} as it does with no scenario")
     return run

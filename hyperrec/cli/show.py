@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from hyperrec.experiments.comparison import Comparison
+    from hyperrec.run.manifest import Manifest
 
 
 def remark(line: str) -> None:
@@ -86,21 +87,21 @@ def survey(facts: Mapping[str, Any]) -> None:
         _say(note)
 
 
-def metrics(manifest: Mapping[str, Any], figures: Mapping[str, Any]) -> None:
+def metrics(manifest: Manifest, figures: Mapping[str, Any]) -> None:
     """Each part's figures beside those of the baselines, and then the last part's slices."""
     if not figures:
         print("no held-out rows could be scored, so there are no metrics")
         return
-    popular = "popular, biases" if manifest.get("biases") else "popular"
-    rivals = {popular: merged(manifest["popularity"], manifest.get("biases", {}))}
-    if (best := manifest.get("baseline")) and best["recipe"] != "popular":
-        rivals = {best["recipe"]: best["metrics"]} | rivals
+    popular = "popular, biases" if manifest.biases else "popular"
+    rivals = {popular: merged(manifest.popularity, manifest.biases)}
+    if (best := manifest.baseline) and best.recipe != "popular":
+        rivals = {best.recipe: best.metrics} | rivals
     names = [name for name in merged(*figures.values()) if name not in ("scenarios", "users")]
-    last, own = list(figures)[-1], manifest["recipe"]
+    last, own = list(figures)[-1], manifest.recipe
     # A baseline has figures only at the usual cut-offs.
     rivals = {n: its for n, its in rivals.items() if its.get(last, {}).keys() & names[1:]}
     models = {own: figures} | {name: its for name, its in rivals.items() if name != own}
-    vectors = {"vectors alone": manifest["vectors"]} if manifest.get("vectors") else {}
+    vectors = {"vectors alone": manifest.vectors} if manifest.vectors else {}
     shown = {own: figures} | vectors | models
     groups = [
         {
@@ -121,9 +122,9 @@ def metrics(manifest: Mapping[str, Any], figures: Mapping[str, Any]) -> None:
             ["", *group], ([name, *(found.get(name) for found in group.values())] for name in names)
         )
     if best and rivals and "valid" in figures:
-        _say(f"the best cheap baseline on validation is {best['recipe']}")
-    _protocol(manifest)
-    if when := manifest.get("figures_from"):
+        _say(f"the best cheap baseline on validation is {best.recipe}")
+    _protocol(manifest.protocol)
+    if when := manifest.figures_from:
         _say(f"these figures are from {when}")
 
 

@@ -54,9 +54,9 @@ def inspect(
     from hyperrec.cli import show
     from hyperrec.data import make_split
     from hyperrec.plugins import gather
-    from hyperrec.run.survey import survey
+    from hyperrec.run import inspection
 
-    facts = survey(
+    facts = inspection.inspect(
         make_split(data, split, split_seed), [*hr.default_tasks(data), *gather(plugins or [])[0]]
     )
     print(json.dumps(facts, indent=1)) if as_json else show.survey(facts)

@@ -141,6 +141,20 @@ class Dataset:
         """How the kinds of events, the ratings and the like are read."""
         return infer_rule(self.interactions, self.pair, self.ordered, self.options)
 
+    def keeping(self, columns: Sequence[str]) -> Dataset:
+        """The same data, with these columns of the log among its `event_columns`."""
+        if not (missing := [name for name in columns if name not in self.event_columns]):
+            return self
+        for name in (name for name in missing if name not in self.interactions):
+            raise HyperrecError(
+                f"an encoder reads the events' column {name!r}, and the log has only "
+                f"{listing(self.interactions.columns, 20)}"
+            )
+        data = copy(self)
+        data.options = self.options.model_copy(update={"keep": (*self.options.keep, *missing)})
+        del data.event_columns
+        return data
+
     def read_by(self, rule: FeedbackRule) -> Dataset:
         """The same data, with its events read by that rule."""
         data = copy(self)
@@ -163,8 +177,14 @@ class Dataset:
         events = self.interactions
         return sorted(events["event"].dropna().unique()) if "event" in events else []
 
+    @property
+    def text_columns(self) -> list[str]:
+        """The names of the items' columns that hold text."""
+        return [c.name for c in self.columns if (c.node, c.kind) == ("item", "text")]
+
     @cached_property
     def event_columns(self) -> dict[str, np.ndarray]:
+        """By name, what a history keeps of each interaction, as the function of this name says."""
         names = self.event_kinds, self.scenarios
         return event_columns(self.interactions, self.user_num, self.feedback, *names, self.options)
 

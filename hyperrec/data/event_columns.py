@@ -28,12 +28,13 @@ def event_columns(
         feedback: each one's `Feedback`.
         kinds, scenarios: the names that the columns `kind` and `scenario` number. A kind is
             matched whatever its case and punctuation.
-        options: they say whether the events of one moment are a basket.
+        options: they say whether the events of one moment are a basket, and what else to `keep`.
 
     Returns:
         `feedback`, and `step`: a rising number that the events of a basket or a moment share.
         Where the log has them, also `kind`, `scenario`, `basket` and `session`, with -1 for none;
-        `time`, in seconds since 1970 if it is a date; and `rating`, with NaN for none.
+        `time`, in seconds since 1970 if it is a date; and `rating` and the kept columns, with NaN
+        for a cell that is no number.
     """
     columns = {"feedback": feedback}
     if "event" in events:
@@ -49,6 +50,10 @@ def event_columns(
         columns["time"] = as_numbers(events["timestamp"])
     if "rating" in events:
         columns["rating"] = events["rating"].to_numpy(np.float32, na_value=np.nan)
+
+    for name, cells in events.filter(options.keep).items():
+        numbers = pd.to_numeric(cells, errors="coerce")
+        columns.setdefault(name, numbers.to_numpy(np.float32, na_value=np.nan))
 
     clocks = [as_numbers(x) for _, x in events.filter(["position", "timestamp"]).items()]
     opens = opens_run(user, *clocks) | (options.basket == "")

@@ -130,6 +130,10 @@ class Histories:
         read = self.item[events], self.weight[events], none, none, self.num_items
         return Histories(users, self.scenario[users], offsets, *read, columns=columns)
 
+    def asking_in(self, scenario: int) -> Histories:
+        """The same queries, all in one scenario."""
+        return replace(self, scenario=np.full(len(self), scenario))
+
     def followed_by(self, later: Histories) -> Histories:
         """Each query with the events of the same query in `later` after its own."""
         order = np.argsort(np.append(self.query, later.query), kind="stable")

@@ -54,6 +54,8 @@ class DataOptions(Settings):
     """The files may lack columns that `ignore` and `columns` name, as a day's files do."""
     ignore: tuple[str, ...] = ()
     """Columns to leave out, in whichever table has them."""
+    keep: tuple[str, ...] = ()
+    """The log's further columns of numbers that histories keep, for a history encoder to read."""
     columns: dict[str, dict[str, Kind]] = {}  # noqa: RUF012  (pydantic copies defaults)
     """The kind of a side column, by node type and then by column."""
 

@@ -11,12 +11,86 @@ import torch
 from torch import Tensor
 
 from hyperrec.console import Reporter
+from hyperrec.data import Split
+from hyperrec.encoders.text import (
+    TextEncoder,
+    item_order,
+    item_texts,
+    no_text,
+    text_cells,
+    text_identity,
+)
 from hyperrec.encoders.text_models import DEFAULT_MODEL, cache_path, cached, loading, pinned
+from hyperrec.models.encoder import Loaded, NewNodes, Setup
+from hyperrec.models.features import ByFold, FeatureEncoder
 from hyperrec.nn.precision import has_bfloat16
+from hyperrec.plugins import encoder
 
 _TEXTS_AT_ONCE = 1024
 _E5_NAME = re.compile(r"(?i)(?<![a-z0-9])e5[-_](small|base|large)(?!.*instruct)")
 _E5_CARD = b'should start with "query: " or "passage: "'
+
+
+@encoder("item", name="sentence")
+class Sentences(FeatureEncoder, TextEncoder):
+    """The items' text columns, embedded by a frozen sentence model, through a small network.
+
+    The models are those of Sentence-BERT's library (https://arxiv.org/abs/1908.10084).
+
+    Args:
+        dim, width, adaptor: those of a `FeatureEncoder`.
+        text_model, tokens, as_documents: as for `embed_sentences`.
+        columns: the items' columns that it reads.
+    """
+
+    def __init__(
+        self,
+        dim: int,
+        width: int,
+        adaptor: bool,
+        text_model: str,
+        tokens: int,
+        columns: list[str],
+        as_documents: bool = True,
+    ) -> None:
+        super().__init__(dim, width, adaptor)
+        self.text_model, self.tokens, self.columns = text_model, tokens, columns
+        self.as_documents = as_documents
+
+    @classmethod
+    def check(cls, split: Split, settings: Any, warm: bool) -> None:
+        if not (settings.model.ids or split.data.text_columns):
+            raise no_text(settings)
+
+    @classmethod
+    def load(cls, split: Split, settings: Any, device: torch.device, reporter: Reporter) -> Loaded:
+        if not (columns := split.data.text_columns):
+            return Loaded()
+        cells, (model, tokens) = split.data.items[columns], cls.reading(settings)
+        texts = item_texts(cells.take(item_order(len(cells), settings)))
+        vectors = embed_sentences(texts, model, tokens, device, reporter)
+        arguments = {"text_model": model, "tokens": tokens, "columns": columns}
+        return Loaded((vectors, arguments), text_identity(model, cells))
+
+    @classmethod
+    def configure(cls, setup: Setup) -> dict[str, Any] | None:
+        if setup.loaded is None:
+            return None
+        (vectors, arguments), adaptor = setup.loaded, not setup.settings.model.ids
+        return {"dim": setup.dim, "width": vectors.shape[1], "adaptor": adaptor, **arguments}
+
+    def prepare(self, setup: Setup) -> ByFold:
+        self.fit(setup.loaded[0])
+        return self.fixed(setup.loaded[0])
+
+    def inputs_for(self, new: NewNodes) -> ByFold | None:
+        if not any(texts := item_texts(text_cells(new.table, self.columns))):
+            return None
+        reading = self.text_model, self.tokens, "cpu", new.reporter, self.as_documents
+        return self.fixed(embed_sentences(texts, *reading))
+
+    def notes(self, inputs: Any) -> list[str]:
+        return [f"item text by sentence embeddings, of {self.variant}"]
 
 
 def embed_sentences(
@@ -30,8 +104,11 @@ def embed_sentences(
     """A vector for each text, as [texts, width]. An empty text gets zeros.
 
     Args:
+        texts: they are embedded once, and the result is kept in the cache.
         model: a name on the Hugging Face hub or a folder, which may end in `@REVISION`.
         tokens: how much of each text is read.
+        device: where the model runs. The result is on the CPU.
+        reporter: for a progress bar.
         as_documents: use the prompt and the modules that the model has for documents.
     """
     distinct, rows = np.unique(np.array(texts, dtype=object), return_inverse=True)
@@ -50,18 +127,18 @@ def _load(model: str, tokens: int, device: torch.device, as_documents: bool) -> 
     with loading(model) as (name, revision):
         from sentence_transformers import SentenceTransformer
 
-        encoder = SentenceTransformer(name, revision=revision, device=str(device))
+        network = SentenceTransformer(name, revision=revision, device=str(device))
     if has_bfloat16(device):
-        encoder.to(torch.bfloat16)
-    prompt = _document_prompt(encoder, name) if as_documents else ""
-    _truncate(encoder, tokens, prompt)
-    return partial(encoder.encode_document, prompt=prompt) if as_documents else encoder.encode
+        network.to(torch.bfloat16)
+    prompt = _document_prompt(network, name) if as_documents else ""
+    _truncate(network, tokens, prompt)
+    return partial(network.encode_document, prompt=prompt) if as_documents else network.encode
 
 
-def _document_prompt(encoder: Any, name: str) -> str:
+def _document_prompt(network: Any, name: str) -> str:
     """`encode_document` would stop at `document`, which every model has, if only as empty."""
-    for kind in ("document", "passage", "corpus", encoder.default_prompt_name):
-        if prompt := encoder.prompts.get(kind):
+    for kind in ("document", "passage", "corpus", network.default_prompt_name):
+        if prompt := network.prompts.get(kind):
             return prompt
     # E5 declares no prompts. Its card asks for this one where the vectors serve as features.
     card = Path(name, "README.md")
@@ -69,9 +146,9 @@ def _document_prompt(encoder: Any, name: str) -> str:
     return "query: " if is_e5 else ""
 
 
-def _truncate(encoder: Any, tokens: int, prompt: str) -> None:
+def _truncate(network: Any, tokens: int, prompt: str) -> None:
     """Let each module that tokenizes read the prompt, and then `tokens` more."""
-    for module in encoder.modules():
+    for module in network.modules():
         tokenizer: Any = vars(module).get("tokenizer")
         if hasattr(tokenizer, "enable_truncation"):  # a static model, which has no limit to set
             extra = len(tokenizer.encode(prompt, add_special_tokens=False))

@@ -1,7 +1,8 @@
 """Spectral features: a basis of the signals that vary least within hyperedges."""
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import cache, reduce
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,10 +10,41 @@ from torch.nn import functional as F
 
 from hyperrec.hypergraph import Hypergraph
 from hyperrec.hypergraph.sparse import Pattern, SparseMatrix
+from hyperrec.models.encoder import Setup
+from hyperrec.models.features import ByFold, FeatureEncoder
 from hyperrec.nn.dense import gram, products
+from hyperrec.plugins import encoder
 
 _SIZE_POWER = 0.3
 """A large hyperedge says less of each pair in it, but not as much less as a mean would have it."""
+
+
+@encoder("item", name="spectral")
+class SpectralFeatures(FeatureEncoder):
+    """The items' `spectral_features` by their shared users, through a small network.
+
+    They are computed for each fold, without its rows. All start from the same random vectors, so
+    that a column means about the same in each.
+
+    Args:
+        dim, width: those of a `FeatureEncoder`. The width is `model.spectral`.
+    """
+
+    reads_events = True
+
+    @classmethod
+    def configure(cls, setup: Setup) -> dict[str, Any]:
+        return {"dim": setup.dim, "width": setup.settings.model.spectral or setup.dim}
+
+    def prepare(self, setup: Setup) -> ByFold:
+        graphs, width = setup.problem.graphs, len(self.centre)
+
+        @cache
+        def of_fold(fold: int | None) -> Tensor:
+            graph = graphs.interactions("item", fold, keep=False)
+            return self.standard(spectral_features(graph, width) * graph.covered[:, None])
+
+        return of_fold
 
 
 def spectral_features(
@@ -28,7 +60,18 @@ def spectral_features(
     filter softly, which serves a recommender better than exact eigenvectors do; none leave each
     node a random code. Columns beyond the graphs' rank are about 0.
 
-    Nodes of higher `importance` get more of the columns.
+    Args:
+        graphs: one hypergraph, or several over the same nodes.
+        dim: the number of columns.
+        passes: as above.
+        importance: [nodes]. A node with a higher one gets more of the columns.
+        seed: for the random vectors.
+
+    Example:
+        >>> graph = hr.Hypergraph([0, 1, 2, 3], [0, 0, 1, 1], num_nodes=4, num_hyperedges=2)
+        >>> x = hr.encoders.spectral_features(graph, dim=2)
+        >>> torch.allclose(x[0], x[1]), torch.allclose(x[0], x[2])
+        (True, False)
     """
     graphs = [graphs] if isinstance(graphs, Hypergraph) else graphs
     size, generator = graphs[0].num_nodes, torch.Generator().manual_seed(seed)

@@ -11,7 +11,6 @@ from torch.nn.utils import parameters_to_vector
 
 from hyperrec.console import Reporter
 from hyperrec.data.ranges import ranges
-from hyperrec.encoders.features import LENGTH, whitening
 from hyperrec.encoders.text_models import (
     DEFAULT_MODEL,
     attention_kind,
@@ -20,6 +19,7 @@ from hyperrec.encoders.text_models import (
     loading,
     pinned,
 )
+from hyperrec.models.features import LENGTH, whitening
 from hyperrec.nn.precision import mixed_precision
 
 _TOKENS_AT_ONCE = 4096
@@ -35,7 +35,11 @@ class TokenStates:
     that several networks can share it; whichever trains `layer` must hold that.
 
     Args:
+        texts: one for each node.
         model: an encoder or a causal model, by its name on the Hugging Face hub or its folder.
+        tokens: the most that are read of a text.
+        device: where the model runs, and the states are kept.
+        reporter: for a progress bar.
         ends: divides the texts into parts, which are encoded and cached apart. The first part
             alone decides the centre and the whitening.
         frozen: nothing will train `layer`, so its result is kept on disk in place of its input.
@@ -188,7 +192,7 @@ def special_tokens(model: str) -> tuple[str, list[str]]:
 
         tokenizer: Any = AutoTokenizer.from_pretrained(name, revision=revision)
         if tokenizer.mask_token is None:
-            raise ValueError("U-BERT needs a model with a mask token, as BERT has")
+            raise ValueError("hiding words needs a model with a mask token, as BERT has")
     return tokenizer.mask_token, tokenizer.all_special_tokens
 
 

@@ -28,7 +28,7 @@ _GROUPS = 8
 @rc_context(STYLE)
 def learning_curves(run: Run) -> Figure | None:
     """For each stage, the loss and the validation figure by epoch."""
-    if not (log := run.manifest["log"]):
+    if not (log := run.manifest.log):
         return None
     stages = list(pd.DataFrame(log).groupby("stage", sort=False))
     columns = min(len(stages), 3)
@@ -48,7 +48,7 @@ def learning_curves(run: Run) -> Figure | None:
 
 @rc_context(STYLE)
 def hyperedge_sizes(run: Run) -> Figure:
-    names = [task["name"] for task in run.manifest["tasks"]]
+    names = [task.name for task in run.manifest.tasks]
     sizes = [np.bincount(run.contents.memberships(name).hyperedge) for name in names]
     sizes = [its[its > 0] for its in sizes]
     figure = Figure((9, 0.8 + 0.26 * len(names)))
@@ -65,7 +65,7 @@ def hyperedge_sizes(run: Run) -> Figure:
 @rc_context(STYLE)
 def attention(run: Run) -> Figure | None:
     """The mean attention that each TA layer gives each task."""
-    if not (layers := run.manifest.get("attention")):
+    if not (layers := run.manifest.attention):
         return None
     figure = Figure((9, 0.6 * len(layers) + 0.22 * sum(map(len, layers.values()))))
     heights = [len(shares) for shares in layers.values()]
@@ -94,10 +94,8 @@ def embedding_map(run: Run) -> Figure | None:
     def parted(groups: dict[str, np.ndarray]) -> float:
         return sum(np.square(points[its].sum(0)).sum() / its.sum() for its in groups.values())
 
-    tasks = [
-        t for t in run.manifest["tasks"] if t["node"] == "item" and not t["reads_interactions"]
-    ]
-    groupings = {task["name"]: _groups(run, task["name"], items) for task in tasks}
+    tasks = [t for t in run.manifest.tasks if t.node == "item" and not t.reads_interactions]
+    groupings = {task.name: _groups(run, task.name, items) for task in tasks}
     figure = Figure((9, 6))
     axes = figure.subplots()
     axes.scatter(points[:, 0], points[:, 1], s=7, color="0.8", linewidths=0)

@@ -28,23 +28,21 @@ def report(run: RunOrFolder, out: str | PathLike[str]) -> Path:
     if path.is_dir() or (path.is_file() and _TITLE.encode() not in path.read_bytes()[:1000]):
         raise HyperrecError(f"{path} exists and is not an earlier report; choose another name")
     manifest, figures = run.manifest, run.evaluate()
-    part, baseline = next(reversed(figures), None), manifest.get("baseline", {})
+    part, baseline = next(reversed(figures), None), manifest.baseline
     drawings = (plots.learning_curves, plots.hyperedge_sizes, plots.attention, plots.embedding_map)
     templates = Environment(loader=PackageLoader("hyperrec", "experiments"), autoescape=True)
     page = templates.get_template("report.html").render(
         manifest=manifest,
-        protocol=describe_split(manifest),
+        protocol=describe_split(manifest.protocol),
         part=part,
         figures=figures,
-        baseline=baseline.get("recipe", "popular"),
-        baselines=merged(
-            baseline.get("metrics", manifest["popularity"]), manifest.get("biases", {})
-        ),
+        baseline=baseline.recipe if baseline else "popular",
+        baselines=merged(baseline.metrics if baseline else manifest.popularity, manifest.biases),
         slices=compare({"": run}, part=part).results.to_dict("records")
         if part and run.has_held_out_lists
         else [],
         plots={draw.__name__: _svg(draw(run), draw.__name__) for draw in drawings},
-        settings={k: x for k, x in flatten(manifest["settings"]).items() if x is not None},
+        settings={k: x for k, x in flatten(manifest.settings).items() if x is not None},
     )
     with atomic(path) as partial:
         partial.write_text(page, encoding="utf-8")

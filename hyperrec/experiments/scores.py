@@ -46,7 +46,7 @@ def check_metrics(metrics: Sequence[str] | str) -> list[str]:
 
 
 def score(run: Run, part: str, metrics: Sequence[str]) -> Scores:
-    if part not in run.manifest["metrics"]:
+    if part not in run.manifest.metrics:
         raise HyperrecError(f"the split has no {part} rows to compare on")
     ks = {metric: int(metric.partition("@")[2]) for metric in metrics}
     items, histories = run.held_out_lists(part, max(ks.values()))
@@ -62,13 +62,13 @@ def score(run: Run, part: str, metrics: Sequence[str]) -> Scores:
     protocol = {
         "catalogues": _digest(pd.util.hash_array(run.vocabulary("item").ids.to_numpy(object))),
         "splits": _digest(np.sort(pd.util.hash_pandas_object(events, index=False).to_numpy())),
-        "masking": str(run.manifest["mask_seen"]),
+        "masking": str(run.manifest.mask_seen),
         "scored rows": _digest(*asked),
     }
     model = {
-        k: x for k, x in run.manifest["identity"].items() if k not in ("the seed", "the warm start")
+        k: x for k, x in run.manifest.identity.items() if k not in ("the seed", "the warm start")
     }
-    return Scores(protocol, str(model), run.manifest["seed"], slices)
+    return Scores(protocol, str(model), run.manifest.seed, slices)
 
 
 def _slices(run: Run, histories: Histories) -> Iterator[tuple[str, sparse.csr_array]]:
@@ -85,10 +85,7 @@ def _slices(run: Run, histories: Histories) -> Iterator[tuple[str, sparse.csr_ar
         "no history": lengths == 0,
         f"short histories, up to {median}": (lengths > 0) & (lengths <= median),
         f"long histories, over {median}": lengths > median,
-        **{
-            f"scenario {s}": histories.scenario == n
-            for n, s in enumerate(run.manifest["scenarios"])
-        },
+        **{f"scenario {s}": histories.scenario == n for n, s in enumerate(run.manifest.scenarios)},
     }
     yield ALL, targets
     for name, kept in (of_items | {name: x[:, None] for name, x in of_queries.items()}).items():

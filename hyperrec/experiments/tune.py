@@ -15,8 +15,8 @@ from hyperrec.experiments.scores import ALL, check_metrics, score
 from hyperrec.experiments.variants import Bench, Variant
 from hyperrec.files import atomic
 from hyperrec.mappings import flatten
+from hyperrec.models.fused.recipe import FusedRecipe
 from hyperrec.recipes import DEFAULT, Recipe
-from hyperrec.recipes.fused import Fused
 from hyperrec.run.run import Run
 from hyperrec.run.tables import write_table
 
@@ -80,7 +80,7 @@ def tune(
     bench.say("== trial 0: the settings as they are")
     baseline = bench.train(Variant(recipe), seed, "start")
     tried: list[_Trial] = [(figure(baseline), {})]
-    identity = json.dumps([baseline.manifest["identity"], metric, str(ranges)])
+    identity = json.dumps([baseline.manifest.identity, metric, str(ranges)])
     del baseline
     done = _saved_trials(bench, identity, ranges)
     while len(done) < trials:
@@ -104,7 +104,7 @@ def tune(
 
 
 def _default_space(recipe: Recipe, fixed: Mapping[str, Any]) -> dict[str, str]:
-    space = _SPACES.get("fused" if isinstance(recipe, Fused) else recipe.name, {})
+    space = _SPACES.get("fused" if isinstance(recipe, FusedRecipe) else recipe.name, {})
     if space := {key: text for key, text in space.items() if key not in fixed}:
         return space
     raise HyperrecError(f"the recipe {recipe.name} has nothing left to tune; name a --space")

@@ -14,15 +14,16 @@ from hyperrec.console import Reporter
 from hyperrec.data import Dataset, Part, make_split
 from hyperrec.errors import Changed, HyperrecError, listing
 from hyperrec.mappings import flatten
-from hyperrec.plugins import Addition, gather
+from hyperrec.models.fused.recipe import FusedRecipe
+from hyperrec.models.plugged import conv_name
+from hyperrec.plugins import Addition, Plugin, gather
 from hyperrec.recipes import DEFAULT, Recipe, make_recipe
-from hyperrec.recipes.fused import Fused
-from hyperrec.recipes.plugged import chosen_conv
 from hyperrec.run.fit import as_dataset, fit
 from hyperrec.run.run import Run
 from hyperrec.tasks import Interactions, Shuffled, Task, default_tasks
 
 _MARK = ".hyperrec-experiment"
+_CHOICES = ("model.text", "model.sequence")
 _LISTS = ("without", "shuffled", "using")
 
 
@@ -111,10 +112,8 @@ class Bench:
                 raise HyperrecError(f"only a task can be shuffled, and {name} is a plug-in")
             for name in {*(variant.using or ())} - {*self.added}:
                 raise HyperrecError(f"the plug-ins add no {name!r}, only {listing(self.added, 30)}")
-            if recipe.reads_tasks:
-                chosen_conv(
-                    recipe.model_dump()["model"]["conv"], self._additions(variant)["plugins"]
-                )
+            if "conv" in (model := recipe.model_dump().get("model", {})):
+                conv_name(model["conv"], self._plugins(variant))
         for key in self.settings.keys() - used:
             raise HyperrecError(
                 f"no recipe here takes the setting {key!r} for all models; put it after one"
@@ -123,7 +122,8 @@ class Bench:
             self._claim(self.out)
 
     def recipe(self, variant: Variant) -> Recipe:
-        return make_recipe(variant.recipe, self._settings(variant))
+        """A variant's recipe, with the shared settings and its own."""
+        return make_recipe(variant.recipe, self._settings(variant), self._plugins(variant))
 
     def train(self, variant: Variant, seed: int, name: str | None = None) -> Run:
         """A run with a `name` is kept in `out`, and is not trained twice."""
@@ -150,18 +150,23 @@ class Bench:
 
     def _shared(self, variant: Variant) -> dict[str, Any]:
         """Those that the recipe has, unless they would make it another, as no text would SAID."""
-        recipe = make_recipe(variant.recipe)
-        own, usual = (flatten(its.model_dump()) for its in (type(recipe)(), Fused()))
-        defining = (
-            {k for k in own if k.startswith("model.") and own[k] != usual.get(k)}
-            if isinstance(recipe, Fused)
-            else set()
-        )
-        return {
-            key: value
-            for key, value in self.settings.items()
-            if key in own and (key not in defining or str(value) == str(own[key]))
+        preset = type(make_recipe(variant.recipe))()
+        own, usual = flatten(preset.model_dump()), flatten(FusedRecipe().model_dump())
+        defining = {k for k in usual if k.startswith("model.") and own.get(k) != usual[k]}
+        defining = defining if isinstance(preset, FusedRecipe) else set()
+        shared = {
+            k: x for k, x in self.settings.items() if k not in defining or str(x) == str(own[k])
         }
+        # The encoders that these choose may bring more settings.
+        choices = {k: x for k, x in (shared | flatten(variant.settings)).items() if k in _CHOICES}
+        choices = {k: x for k, x in choices.items() if k in own}
+        own = flatten(make_recipe(variant.recipe, choices, self._plugins(variant)).model_dump())
+        return {key: value for key, value in shared.items() if key in own}
+
+    def _plugins(self, variant: Variant) -> list[Plugin]:
+        return (
+            self._additions(variant)["plugins"] if make_recipe(variant.recipe).reads_tasks else []
+        )
 
     def _additions(self, variant: Variant) -> dict[str, Any]:
         unused = () if variant.using is None else {*self.added} - {*variant.using}

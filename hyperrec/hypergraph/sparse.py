@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import torch
+from scipy import sparse
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -176,3 +177,11 @@ class _Dots(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
         (a, b), matrix, needs = ctx.saved_tensors, ctx.pattern.matrix(grad), ctx.needs_input_grad
         return matrix @ b if needs[0] else None, matrix.transposed @ a if needs[1] else None, None
+
+
+def as_matrix(matrix: sparse.sparray, device: torch.device) -> SparseMatrix:
+    """A SciPy matrix on a device, in float32."""
+    entries = matrix.tocoo()
+    row, column = (torch.as_tensor(x, device=device).long() for x in entries.coords)
+    values = torch.as_tensor(entries.data, dtype=torch.float32, device=device)
+    return Pattern(row, column, entries.shape).matrix(values)

@@ -2,6 +2,7 @@
 
 from hyperrec.nn.attention import attend
 from hyperrec.nn.conv import AttentionConv, FromPyG, HGNNConv, MeanConv, UniGCNIIConv
+from hyperrec.nn.id_table import IdTable
 from hyperrec.nn.losses import alignment, bpr, bpr_against_users, sampled_softmax
 from hyperrec.nn.ta_layer import Fusion, Messages, TALayer, recorded_attention
 from hyperrec.nn.task_reader import TaskReader
@@ -12,6 +13,7 @@ __all__ = [
     "FromPyG",
     "Fusion",
     "HGNNConv",
+    "IdTable",
     "MeanConv",
     "Messages",
     "TALayer",

@@ -1,6 +1,8 @@
 """What the tasks say of some nodes, at a cost that follows those nodes and not the graph."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
 
 import torch
 from torch import Tensor, nn
@@ -17,28 +19,61 @@ _WHOLE_GRAPH = 1_000_000
 _FAN_OUT = 8
 
 
+class HasHyperedges(Protocol):
+    """A hypergraph, or anything else that knows its size."""
+
+    @property
+    def num_hyperedges(self) -> int:
+        """How many there are."""
+
+
+@dataclass
+class Propagated:
+    """The result of one pass over the tasks' hypergraphs. Each mapping is by task."""
+
+    means: dict[str, Tensor] = field(default_factory=dict)
+    """[nodes, d]: what each node received from its co-members."""
+    covered: dict[str, Tensor] = field(default_factory=dict)
+    """[nodes]: true for the nodes that are in a hyperedge."""
+    graphs: dict[str, Hypergraph] = field(default_factory=dict)
+    """Those that a later step reads again, for learned vectors or a convolution."""
+    conv_input: Tensor | None = None
+    convolved: dict[str, Tensor] = field(default_factory=dict)
+    """The convolutions' results on all nodes, which are kept only outside training."""
+
+
 class TaskReader(nn.Module):
-    """The task vectors that a TA layer attends over:
+    """The task vectors that a TA layer attends over, for a mini-batch of nodes:
 
         e_t(ε) = g_t ⊙ mean of its members' features + a learned vector of ε
         e_t(v) = √degree · mean of e_t(ε) over the hyperedges of v, less v's own share
 
     With the root, many hyperedges that agree say more than one. Without its own share, a task can
-    tell a node only what others know.
+    tell a node only what others know. The members' features are those of the last `propagate`, and
+    get no gradient, as in GNNAutoScale (https://arxiv.org/abs/2106.05609).
 
     Args:
-        graphs: by task, for their sizes.
+        dim: d.
+        graphs: the tasks' hypergraphs by name. Only their sizes are read.
         learned: the tasks whose hyperedges have learned vectors.
         dropout: the share of those vectors that a training step goes without.
         conv: builds a convolution for each task, whose result is added to the means through a
             learned gate. It runs at every step: over a million memberships, on a sampled block.
         large: a table with more learned vectors than this gets sparse gradients.
+
+    Example:
+        >>> graphs = {"brand": hr.Hypergraph([0, 1, 2], [0, 0, 1], 3, 2)}
+        >>> x, batch = torch.randn(3, 8), torch.tensor([0, 2])
+        >>> reader = hr.nn.TaskReader(8, graphs, learned=["brand"], dropout=0.1)
+        >>> reader.listen(x, graphs)
+        >>> hr.nn.TALayer(8, ["brand"])(x[batch], reader(batch)).shape
+        torch.Size([2, 8])
     """
 
     def __init__(
         self,
         dim: int,
-        graphs: Mapping[str, Hypergraph],
+        graphs: Mapping[str, HasHyperedges],
         learned: Collection[str],
         dropout: float,
         conv: Conv | None = None,
@@ -57,60 +92,64 @@ class TaskReader(nn.Module):
         self.conv_gates = nn.ParameterList(torch.full((dim,), 0.1) for _ in self.convs)
 
     @torch.no_grad()
-    def listen(self, x: Tensor, graphs: Mapping[str, Hypergraph]) -> None:
-        """Pass all nodes' features over the graphs. The messages serve until the next call."""
-        self.forget()
-        if self.convs:  # with the unit variance that layers are initialised for
-            self._sent = x.float() * x.shape[1] ** 0.5
+    def propagate(self, x: Tensor, graphs: Mapping[str, Hypergraph]) -> Propagated:
+        """Pass all nodes' features, [nodes, d], to their hyperedges and back."""
+        # A convolution gets the unit variance that layers are initialised for.
+        found = Propagated(conv_input=x.float() * x.shape[1] ** 0.5 if self.convs else None)
         x = working_type(x)
         for task in self.tasks:
-            self._hear(task, graphs[task], x)
+            graph = graphs[task]
+            found.means[task], found.covered[task] = _from_co_members(x, graph), graph.covered
+            if self.convs or task in self.learned:
+                found.graphs[task] = graph
+        return found
 
-    def forget(self) -> None:
-        self._graphs: dict[str, Hypergraph] = {}
-        self._heard: dict[str, Tensor] = {}
-        self._covered: dict[str, Tensor] = {}
-        self._convolved: dict[str, Tensor] = {}
+    def listen(self, x: Tensor, graphs: Mapping[str, Hypergraph]) -> None:
+        """Call `propagate`, and keep its result for the calls of `forward` that give none."""
+        self._kept = self.propagate(x, graphs)
 
-    def forward(self, nodes: Tensor) -> Messages:
+    def forward(self, nodes: Tensor, propagated: Propagated | None = None) -> Messages:
+        """The e_t of some nodes, as [tasks, len(nodes), d], with a mask of those that exist."""
+        found = propagated or self._kept
         vectors = {
-            task: working_type(self._heard[task].index_select(0, nodes)) * gate
+            task: working_type(found.means[task].index_select(0, nodes)) * gate
             for task, gate in zip(self.tasks, working_type(self.gates), strict=True)
         }
         for task, table in zip(self.learned, self.hyperedges, strict=True):
-            graph = self._graphs[task]
-            means, edges = graph.means_for(nodes)
-            rows = (
-                F.embedding(edges, table, sparse=True)
-                if task in self.sparse
-                else table.index_select(0, edges)
-            )
-            own = working_type(means @ self.dropout(rows))
-            vectors[task] = vectors[task] + own * graph.degree[nodes, None].sqrt().to(own)
+            vectors[task] = vectors[task] + self._learned(task, table, found.graphs[task], nodes)
         for task, conv, gate in zip(self.tasks, self.convs, self.conv_gates, strict=False):
             with torch.autocast(nodes.device.type, enabled=False):
-                added = self._convolve(task, conv, nodes) * gate / len(gate) ** 0.5
+                added = _convolve(conv, found, task, nodes) * gate / len(gate) ** 0.5
             vectors[task] = vectors[task] + working_type(added)
-        mask = torch.stack([self._covered[task][nodes] for task in self.tasks])
+        mask = torch.stack([found.covered[task][nodes] for task in self.tasks])
         return Messages(torch.stack(list(vectors.values())), mask)
 
-    def _hear(self, task: str, graph: Hypergraph, x: Tensor) -> None:
-        def there_and_back(x: Tensor) -> Tensor:
-            echo, root = graph.echo[:, None].to(x), graph.degree[:, None].sqrt().to(x)
-            return graph.to_nodes(graph.to_edges(x)).addcmul_(echo, x, value=-1).mul_(root)
+    def _learned(self, task: str, table: Tensor, graph: Hypergraph, nodes: Tensor) -> Tensor:
+        if graph.num_hyperedges > len(table):  # one that training never saw has no vector
+            table = F.pad(table, (0, 0, 0, graph.num_hyperedges - len(table)))
+        means, edges = graph.means_for(nodes)
+        sparse = task in self.sparse
+        rows = F.embedding(edges, table, sparse=True) if sparse else table.index_select(0, edges)
+        own = working_type(means @ self.dropout(rows))
+        return own * graph.degree[nodes, None].sqrt().to(own)
 
-        self._heard[task] = in_slabs(there_and_back, x, graph.num_hyperedges)
-        self._covered[task] = graph.covered
-        if self.convs or task in self.learned:
-            self._graphs[task] = graph
 
-    def _convolve(self, task: str, conv: nn.Module, nodes: Tensor) -> Tensor:
-        graph = self._graphs[task]
-        if not torch.is_grad_enabled():
-            if task not in self._convolved:
-                self._convolved[task] = conv(self._sent, graph)
-            return self._convolved[task].index_select(0, nodes)
-        if len(graph) <= _WHOLE_GRAPH:
-            return conv(self._sent, graph).index_select(0, nodes)
-        block = graph.block(nodes, hyperedges=_FAN_OUT, members=_FAN_OUT)
-        return conv(self._sent[block.nodes], block.graph).index_select(0, block.outputs)
+def _from_co_members(x: Tensor, graph: Hypergraph) -> Tensor:
+    def there_and_back(x: Tensor) -> Tensor:
+        echo, root = graph.echo[:, None].to(x), graph.degree[:, None].sqrt().to(x)
+        return graph.to_nodes(graph.to_edges(x)).addcmul_(echo, x, value=-1).mul_(root)
+
+    return in_slabs(there_and_back, x, graph.num_hyperedges)
+
+
+def _convolve(conv: nn.Module, found: Propagated, task: str, nodes: Tensor) -> Tensor:
+    x, graph = found.conv_input, found.graphs[task]
+    assert x is not None
+    if not torch.is_grad_enabled():
+        if task not in found.convolved:
+            found.convolved[task] = conv(x, graph)
+        return found.convolved[task].index_select(0, nodes)
+    if len(graph) <= _WHOLE_GRAPH:
+        return conv(x, graph).index_select(0, nodes)
+    block = graph.block(nodes, hyperedges=_FAN_OUT, members=_FAN_OUT)
+    return conv(x[block.nodes], block.graph).index_select(0, block.outputs)

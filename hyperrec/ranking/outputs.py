@@ -10,6 +10,9 @@ from hyperrec.data import Feedback, Histories
 from hyperrec.data.cuts import DAY
 from hyperrec.data.groups import is_first
 
+EVERYWHERE = "all"
+"""The key of the model that answers where no scenario's own does."""
+
 
 @dataclass(frozen=True)
 class Vectors:

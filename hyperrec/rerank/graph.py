@@ -134,6 +134,11 @@ class GraphBuilder:
         events = self._events_by_scenario(past)
         return LiveGraph(past.end, facts, events, links, groups, all_votes, shelves)
 
+    @property
+    def alike(self) -> Csr | None:
+        """[items, items]: as of the last `build`, each item's nearest ones by the given tasks."""
+        return self._kept.get(COMPOSED, (None, None))[1]
+
     def _event_links(self, past: Histories) -> dict[str, dict[str, Link]]:
         logs: dict[str | None, Events] = {}
         found = {}

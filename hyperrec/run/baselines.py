@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
+from hyperrec.baselines.counting import Counting
 from hyperrec.data import Histories, Part, Split
-from hyperrec.recipes import RECIPES, Problem, Recipe
-from hyperrec.recipes.base import TrainSettings
-from hyperrec.recipes.counting import Counting
+from hyperrec.models.problem import Problem
+from hyperrec.models.trainer import TrainSettings
+from hyperrec.recipes import RECIPES, Recipe
 from hyperrec.run import record
+from hyperrec.run.manifest import Baseline
 
 _UNTRIED = ("buy-again", "trending", "popular")
 """The safest first, for when there are no validation rows to choose by."""
@@ -16,8 +17,8 @@ _UNTRIED = ("buy-again", "trending", "popular")
 
 def best_baseline(
     rival_of: Recipe, problem: Problem, split: Split, histories: Mapping[str, Histories]
-) -> dict[str, Any]:
-    """The `recipe` that is best on validation, its `chosen` settings and its `metrics`.
+) -> Baseline | None:
+    """The one that is best on validation, if any other than `rival_of` suits the data.
 
     `split` is the one asked for. A warm start may have spoiled its validation rows for the model,
     but not for a baseline.
@@ -29,8 +30,10 @@ def best_baseline(
     counting = [kind(train=train) for kind in kinds if issubclass(kind, Counting)]
     cheap = [r for r in counting if r.name != rival_of.name and r.is_cheap_baseline(problem.split)]
     if not cheap:
-        return {}
-    models = ((recipe.name, recipe.build(problem)) for recipe in cheap)
-    name, model = max(models, key=lambda x: x[1].validate()) if len(problem.valid) else next(models)
-    metrics, _ = record.metrics(model.outputs(histories), histories, problem)
-    return {"recipe": name, "chosen": model.choices(), "metrics": metrics}
+        return None
+    trainers = ((recipe.name, recipe.build(problem)) for recipe in cheap)
+    name, best = (
+        max(trainers, key=lambda x: x[1].validate()) if len(problem.valid) else next(trainers)
+    )
+    metrics, _ = record.metrics(best.counts, histories, problem)
+    return Baseline(recipe=name, chosen=best.choices(), metrics=metrics)

@@ -31,7 +31,7 @@ def standing(
         now[items.nums(data.vocabularies["item"].ids)[data.listed["item"]]] = True
     if earlier:
         rows = items.nums(earlier.vocabulary("item").ids)
-        then = earlier.contents.standing or _by_attributes(earlier)
+        then = earlier.contents.standing
         for marked, name in ((before, "listed"), (retired, "retired")):
             marked[rows[rows >= 0]] = then[name][rows >= 0]
         if retire is None:
@@ -43,16 +43,8 @@ def standing(
     return {"listed": before | now, "retired": retired & ~now}
 
 
-def _by_attributes(run: Run) -> dict[str, np.ndarray]:
-    """For a run before format 4, whose catalogue shows only in the tasks that were made of it."""
-    listed = np.zeros(run.manifest["nodes"]["item"], dtype=bool)
-    for task in run.manifest["tasks"]:
-        if task["node"] == "item" and not task["reads_interactions"]:
-            listed[run.contents.memberships(task["name"]).node] = True
-    return {"listed": listed, "retired": np.zeros_like(listed)}
-
-
 def retirement_notes(standing: Mapping[str, np.ndarray], items: Vocabulary) -> list[str]:
+    """A note that names the retired items, if there are any."""
     retired = items.ids[standing["retired"]]
     note = (
         f"{len(retired):,} items have left the catalogue, and are not offered: {listing(retired)}"

@@ -3,32 +3,27 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from hyperrec.data import Histories, Part, Split, Vocabulary
+from hyperrec.data import Histories, Vocabulary
 from hyperrec.data.dataset import ANY_SCENARIO
 from hyperrec.data.names import INTERACTION_COLUMNS
 from hyperrec.data.options import DataOptions
 from hyperrec.mappings import under, within
 from hyperrec.ranking.outputs import Counts, Outputs, Vectors, Voting
+from hyperrec.run.manifest import Manifest
 from hyperrec.tasks import CompiledTask, Memberships
 
-if TYPE_CHECKING:
-    from hyperrec.recipes import Model
-    from hyperrec.recipes.snapshot import Snapshot
-
-FORMAT = 4
 LONGEST_LIST = 100
 """Of the measured model, as a refitted run keeps them for each held-out query."""
 RERANKER = "reranker"
-"""Its entry in the manifest, and its group among the outputs."""
+"""Its group among the outputs."""
 ARRAYS = ("weights", "outputs", "histories", "hypergraphs")
 TABLES = ("nodes", "hyperedges", "events", "trained")
-EVENT_COLUMNS = [c for c in INTERACTION_COLUMNS if c not in ("review", "label", "split")]
+_EVENT_COLUMNS = [c for c in INTERACTION_COLUMNS if c not in ("review", "label", "split")]
 MANIFEST = "run.json"
 FILES = (MANIFEST, *(f"{n}.safetensors" for n in ARRAYS), *(f"{n}.parquet" for n in TABLES))
 _CSR_PARTS = ("data", "indices", "indptr")
@@ -37,16 +32,19 @@ _HISTORY_FIELDS = ("user", "scenario", "offsets", "item", "weight", "target_quer
 
 @dataclass
 class Contents:
-    manifest: dict[str, Any]
+    """A run in memory. `arrays` and `tables` have an entry for each of its files."""
+
+    manifest: Manifest
     arrays: dict[str, dict[str, np.ndarray]] = field(repr=False)
     tables: dict[str, pd.DataFrame] = field(repr=False)
     _occurring: dict[int, np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
     def histories(self, name: str) -> Histories:
+        """The queries of `known`, `valid` or `test`."""
         parts = {f: self.arrays["histories"][f"{name}/{f}"] for f in _HISTORY_FIELDS}
         columns = under(f"{name}/columns", self.arrays["histories"])
-        items = self.manifest["nodes"]["item"]
-        items = items if name == "known" else self.manifest.get("measured_items", items)
+        items = self.manifest.nodes["item"]
+        items = items if name == "known" else self.manifest.measured_items or items
         return Histories(**parts, num_items=items, columns=columns)
 
     @cached_property
@@ -57,7 +55,7 @@ class Contents:
 
     @cached_property
     def standing(self) -> dict[str, np.ndarray]:
-        """Masks of the items, as `catalogue.standing` gave them. A run before format 4 has none."""
+        """Masks of the items, as `catalogue.standing` gave them."""
         nodes = self.tables["nodes"]
         marks = nodes.filter(["listed", "retired"])[nodes["type"] == "item"]
         return {name: column.to_numpy(bool) for name, column in marks.items()}
@@ -65,7 +63,7 @@ class Contents:
     @cached_property
     def options(self) -> DataOptions:
         """Those by which the run's data was read."""
-        return DataOptions.parse(self.manifest.get("data_options", {}), "the run")
+        return DataOptions.parse(self.manifest.data_options, "the run")
 
     def occurs_in(self, scenario: int) -> np.ndarray:
         """Marks the items that have an event in a scenario. `ANY_SCENARIO` has all items."""
@@ -73,12 +71,13 @@ class Contents:
             known = self.histories("known")
             found = np.ones(known.num_items, bool)
             if scenario != ANY_SCENARIO:
-                there = self.tables["events"]["scenario"] == self.manifest["scenarios"][scenario]
+                there = self.tables["events"]["scenario"] == self.manifest.scenarios[scenario]
                 found = np.bincount(known.item[there.to_numpy()], minlength=len(found)) > 0
             self._occurring[scenario] = found
         return self._occurring[scenario]
 
     def memberships(self, task: str) -> Memberships:
+        """Those of a task, as it was trained on them."""
         arrays = self.arrays["hypergraphs"]
         given = arrays.get(f"{task}/weight"), arrays.get(f"{task}/role")
         return Memberships(arrays[f"{task}/node"], arrays[f"{task}/hyperedge"], *given)
@@ -89,6 +88,7 @@ class Contents:
         return pd.Index(table["name"][table["task"] == task])
 
     def outputs(self) -> Outputs:
+        """The vectors, or the counts."""
         arrays = self.arrays["outputs"]
         if "prior" in arrays:
             parts = tuple(arrays[f"similarity/{name}"] for name in _CSR_PARTS)
@@ -98,50 +98,17 @@ class Contents:
         return Vectors(*(self.output_group(group.name) for group in fields(Vectors)))
 
     def output_group(self, group: str) -> dict[str, np.ndarray]:
+        """The outputs whose names start with `group/`, without that."""
         return under(group, self.arrays["outputs"])
 
 
-def collect(
-    manifest: dict[str, Any],
-    split: Split,
-    compiled: list[CompiledTask],
-    model: Model,
-    histories: dict[str, Histories],
-    outputs: Outputs,
-    more_outputs: Mapping[str, np.ndarray],
-    trained: pd.DataFrame,
-    standing: Mapping[str, np.ndarray],
-) -> Contents:
-    data = split.data
-    weights = {name: value.cpu().numpy() for name, value in model.state_dict().items()}
-    name_of = {parameter: name for name, parameter in model.named_parameters()}
-    layout = {
-        "format": FORMAT,
-        "nodes": {node: len(vocabulary) for node, vocabulary in data.vocabularies.items()},
-        "id_tables": {node: name_of[table.weight] for node, table in model.id_tables().items()},
-        "hyperedge_tables": {task: name_of[p] for task, p in model.hyperedge_tables().items()},
-        "parts": {name: [name_of[p] for p in part] for name, part in model.parts().items()},
-    }
-    arrays = {
-        "weights": weights,
-        "outputs": output_arrays(outputs)
-        | dict(more_outputs)
-        | model.kept(histories)
-        | snapshot_arrays(model.snapshots()),
-        "histories": history_arrays(histories),
-        "hypergraphs": graph_arrays(compiled),
-    }
-    events = data.interactions.filter(EVENT_COLUMNS)
-    part = pd.Categorical.from_codes(split.part, [part.name.lower() for part in Part])
-    tables = {
-        **name_tables(data.vocabularies, compiled, standing),
-        "events": events.assign(part=part, feedback=data.feedback),
-        "trained": trained.reset_index(drop=True),
-    }
-    return Contents(layout | manifest, arrays, tables)
+def kept_events(interactions: pd.DataFrame, options: DataOptions) -> pd.DataFrame:
+    """The columns of a log that a run keeps."""
+    return interactions.filter(dict.fromkeys([*_EVENT_COLUMNS, *options.keep]))
 
 
 def output_arrays(outputs: Outputs) -> dict[str, np.ndarray]:
+    """The inverse of `Contents.outputs`."""
     if isinstance(outputs, Counts):
         parts = {f"similarity/{n}": getattr(outputs.similarity, n) for n in _CSR_PARTS}
         voting = {n: np.array([x]) for n, x in outputs.voting._asdict().items() if x is not None}
@@ -152,12 +119,8 @@ def output_arrays(outputs: Outputs) -> dict[str, np.ndarray]:
     }
 
 
-def snapshot_arrays(snapshots: Mapping[str, Snapshot]) -> dict[str, np.ndarray]:
-    groups = (within(f"snapshots/{key}", its.arrays()) for key, its in snapshots.items())
-    return {name: array for group in groups for name, array in group.items()}
-
-
 def history_arrays(histories: Mapping[str, Histories]) -> dict[str, np.ndarray]:
+    """The inverse of `Contents.histories`, for each name."""
     arrays: dict[str, np.ndarray] = {}
     for name, its in histories.items():
         arrays |= {f"{name}/{f}": getattr(its, f) for f in _HISTORY_FIELDS}
@@ -166,6 +129,7 @@ def history_arrays(histories: Mapping[str, Histories]) -> dict[str, np.ndarray]:
 
 
 def graph_arrays(compiled: list[CompiledTask]) -> dict[str, np.ndarray]:
+    """The inverse of `Contents.memberships`, for each task."""
     return {
         f"{c.task.name}/{name}": array.astype(np.int32) if array.dtype == np.int64 else array
         for c in compiled
@@ -179,6 +143,7 @@ def name_tables(
     compiled: list[CompiledTask],
     standing: Mapping[str, np.ndarray],
 ) -> dict[str, pd.DataFrame]:
+    """The tables `nodes`, with the items' `standing`, and `hyperedges`."""
     table = _stacked("type", "id", {node: v.ids for node, v in nodes.items()})
     for column, marked in standing.items():
         table[column] = False

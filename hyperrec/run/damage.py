@@ -1,23 +1,26 @@
 """What can be checked cheaply in a run without checksums, as those of formats 1 to 3 are."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
+import pandas as pd
 
-from hyperrec.run.contents import Contents
+from hyperrec.mappings import under
 
 
-def signs_of_damage(contents: Contents) -> Iterator[str]:
+def signs_of_damage(
+    counts: Mapping[str, int], arrays: Mapping[str, Mapping[str, np.ndarray]], nodes: pd.DataFrame
+) -> Iterator[str]:
     """Where the files contradict each other, or hold zeros that no training leaves.
 
+    `counts` are the manifest's of the nodes, and `arrays` and `nodes` as the files hold them.
     A missing array raises `KeyError`. Damage that leaves plausible numbers is not seen.
     """
-    counts, outputs = contents.manifest["nodes"], contents.arrays["outputs"]
-    listed = contents.tables["nodes"]["type"].value_counts()
+    outputs, listed = arrays["outputs"], nodes["type"].value_counts()
     if any(listed.get(node, 0) != count for node, count in counts.items()):
         yield "nodes.parquet does not hold the nodes that run.json counts"
 
-    histories = contents.arrays["histories"]
+    histories = arrays["histories"]
     for name in sorted({"known", *(key.partition("/")[0] for key in histories)}):
         user, offsets, item = (histories[f"{name}/{part}"] for part in ("user", "offsets", "item"))
         everyone = name != "known" or np.array_equal(user, np.arange(counts["user"]))
@@ -35,7 +38,7 @@ def signs_of_damage(contents: Contents) -> Iterator[str]:
     if len(outputs["nodes/item"]) != counts["item"]:
         yield "outputs.safetensors does not hold the items that run.json counts"
     for group, averaged in (("nodes", "unplaced"), ("users", "fallback")):
-        for name, vectors in contents.output_group(group).items():
+        for name, vectors in under(group, outputs).items():
             if _has_a_hole(vectors.any(1) | outputs[f"{averaged}/{name}"]):
                 yield f"many vectors of {group}/{name} in outputs.safetensors are zeroed"
 

@@ -23,7 +23,7 @@ def explain(
     listener = {"item": item, "user": user}
     speakers = {"item": known.liked[[user]].indices, "user": known.liked[:, [item]].tocoo().row}
     graphs, links = current_hypergraphs(contents, nodes), []
-    for name, node in ((task["name"], task["node"]) for task in contents.manifest["tasks"]):
+    for name, node in ((task.name, task.node) for task in contents.manifest.tasks):
         if node in listener and name != "user.interactions":
             members, names = graphs[name]
             # The user's own hyperedge would link all that the user has.

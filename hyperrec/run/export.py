@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from hyperrec.errors import HyperrecError, listing
+from hyperrec.ranking.outputs import EVERYWHERE
 from hyperrec.run.contents import Contents
 from hyperrec.run.export_folder import Embeddings, rotation, write_export
 
@@ -45,18 +46,36 @@ def export_run(
     pairs = pd.DataFrame(
         {"user": nodes["user"].ids.take(seen.row), "item": nodes["item"].ids.take(seen.col)}
     )
-    identity = repr([manifest["identity"], manifest.get("updates")]).encode()
+    identity = repr(
+        [manifest.identity, [its.model_dump() for its in manifest.updates] or None]
+    ).encode()
     run: dict[str, Any] = {"id": hashlib.sha256(identity).hexdigest()[:16]}
-    run |= {name: manifest[name] for name in ("recipe", "seed", "format")}
-    run["updates"] = len(manifest.get("updates", []))
+    run |= manifest.model_dump(include={"recipe", "seed", "format"})
+    run["updates"] = len(manifest.updates)
     facts = {
         "run": run,
         "scenario": scenario,
-        "mask_seen": manifest["mask_seen"],
+        "mask_seen": manifest.mask_seen,
         "aligned": alignment,
-        "retired": list(nodes["item"].ids[contents.standing.get("retired", [])]),
+        "retired": list(nodes["item"].ids[contents.standing["retired"]]),
     }
     return write_export(folder, format, sets, pairs, facts, turn)
+
+
+def narrowed(
+    contents: Contents, nodes: dict[str, Embeddings], dim: object
+) -> dict[str, Embeddings]:
+    """With only the first `dim` columns, or with all if that is `None`."""
+    if dim is None:
+        return nodes
+    width = nodes["item"].vectors.shape[1]
+    if not isinstance(dim, int | np.integer) or not 1 <= dim <= width:
+        raise HyperrecError(f"dim is a whole number from 1 to the run's {width}, not {dim!r}")
+    if f"states/{EVERYWHERE}/basis" not in contents.arrays["outputs"]:
+        raise HyperrecError(
+            "this run's columns are in no order, so none can be left out; train it again"
+        )
+    return {n: its._replace(vectors=its.vectors[:, :dim].copy()) for n, its in nodes.items()}
 
 
 def _turned(vectors: np.ndarray, turn: np.ndarray) -> np.ndarray:
@@ -67,7 +86,7 @@ def _of_task(contents: Contents, nodes: dict[str, Embeddings], kind: str, task: 
     from hyperrec.hypergraph.named import Hypergraphs, Named
     from hyperrec.run.task_vectors import as_seen_by, of_hyperedges
 
-    known = {its["name"]: its["node"] for its in contents.manifest["tasks"] if its["node"] in nodes}
+    known = {its.name: its.node for its in contents.manifest.tasks if its.node in nodes}
     if task not in known:
         raise HyperrecError(f"the run has no task {task!r}, only {listing(known, 30)}")
     members, names = nodes[known[task]], contents.hyperedges(task)

@@ -49,39 +49,48 @@ def fit(
         tasks: `default_tasks(data)` by default. The interactions are always included.
         plugins: convolutions, encoders, losses and further tasks, or Python files that hold them.
         settings: changes to the recipe, such as `{"train.epochs": 6}`.
-        seed: for the model. The split has `split_seed`.
+        seed: for the model.
         split: `time`, `time:TEST`, `time:VALID,TEST`, `last`, `random`, `cold-items:0.1`,
             `cold-users:0.1` or `none`. A log with dates is split at a date by default.
+        split_seed: for the splits that draw.
         warm_start: a run whose weights this one starts from.
         retire: as for `hr.update`: whether its items that the catalogue lacks have left it.
         refit: after measuring, go on briefly on all rows but those marked as `test`, and keep the
             figures from before. It is on by default, unless the recipe only pretrains.
         baselines: also tune the cheap baselines, and keep the figures of the best one.
+        device: where to train, such as `cuda`.
         distributed: train together with the other processes of `torchrun`, which make the same
             call. Each gets the run; the first one writes it.
         out: a folder for checkpoints and for the finished run.
         resume: go on from the checkpoint in `out`.
         overwrite: replace a run that `out` already holds.
         verbose: report progress on stderr.
+
+    Returns:
+        The run, which evaluates, recommends and exports.
+
+    Example:
+        >>> run = hr.fit(data, "itemknn", verbose=False)
+        >>> run
+        <Run of itemknn: 60 users, 40 items>
+        >>> run.evaluate()["test"]["recall@10"]
+        1.0
     """
-    config, where = make_recipe(recipe, settings), usable_device(device, distributed)
+    more_tasks, plugged = gather(plugins)
+    config, where = make_recipe(recipe, settings, plugged), usable_device(device, distributed)
     if resume and out is None:
         raise HyperrecError("resume needs `out`, the folder of the run")
     source = warm_start if isinstance(warm_start, Run | None) else load_run(warm_start)
     if source is not None:
-        config = config.following(source.manifest.get("chosen", {}))
-    more_tasks, plugged = gather(plugins)
-    if plugged and not config.reads_tasks:
-        names = listing(plugin.name for plugin in plugged)
-        raise HyperrecError(f"the recipe {config.name} takes no plug-ins, so it cannot use {names}")
+        config = config.following(source.manifest.chosen)
 
     with ExitStack() as stack:
         team = stack.enter_context(joined(where)) if distributed else Team()
         folder = Path(out) if out is not None and team.leads else None
         if folder is not None:
             stack.enter_context(store.claim(folder, may_hold_a_run=resume or overwrite))
-        data = as_dataset(data)
-        repeats = None if source is None else not source.manifest["mask_seen"]
+        data = as_dataset(data).keeping(config.event_columns)
+        repeats = None if source is None else not source.manifest.mask_seen
         parts = make_split(data, split, split_seed, repeats, warm.trained_until(source))
         chosen = _tasks_for(config, data, tasks, more_tasks)
         training = Training(
@@ -103,6 +112,7 @@ def fit(
 
 
 def as_dataset(data: Dataset | str | PathLike[str]) -> Dataset:
+    """A data set as it is, from a path, or from a frame of interactions."""
     if isinstance(data, str | PathLike):
         return load(data)
     return data if isinstance(data, Dataset) else Dataset(data)

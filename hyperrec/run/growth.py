@@ -1,8 +1,7 @@
 """A run's hypergraphs with the nodes that have come since. The old memberships stay as they are."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,20 +10,12 @@ from hyperrec.data import Train, Vocabulary
 from hyperrec.data.categories import as_saved
 from hyperrec.data.vocabulary import as_text
 from hyperrec.errors import HyperrecError, listing
-from hyperrec.run.recompiled import rebuilt
+from hyperrec.run.recompiled import rebuilt, saved_tasks
 from hyperrec.run.run import Run
 from hyperrec.tasks import CompiledTask, Memberships, MembershipTable, Relation, Task
 from hyperrec.tasks.attributes import ColumnTask
 from hyperrec.tasks.compile import run_task
 from hyperrec.tasks.memberships import number_memberships
-
-
-@dataclass(frozen=True)
-class _Named(Task):
-    """Stands for a task that need not be run."""
-
-    def apply(self, train: Train, fitted: Any) -> pd.DataFrame:
-        raise NotImplementedError
 
 
 def grown_tasks(
@@ -35,42 +26,29 @@ def grown_tasks(
     Tasks built from events stay as they were: until it is trained again, a run takes a new node
     for a cold one.
     """
-    records, counts = run.manifest["tasks"], run.manifest["nodes"]
+    records, counts = run.manifest.tasks, run.manifest.nodes
     growing = [
-        r
-        for r in records
-        if not r["reads_interactions"] and len(nodes[r["node"]]) > counts[r["node"]]
+        r for r in records if not r.reads_interactions and len(nodes[r.node]) > counts[r.node]
     ]
-    tasks = {r["name"]: rebuilt(r) for r in growing if r["settings"]} | {t.name: t for t in given}
-    if missing := [r["name"] for r in growing if r["name"] not in tasks]:
+    tasks = {r.name: rebuilt(r) for r in growing if r.settings} | {t.name: t for t in given}
+    if missing := [r.name for r in growing if r.name not in tasks]:
         raise HyperrecError(
             f"new nodes need the custom task {listing(missing)}; pass its file with --task"
         )
     compiled, unknown = [], {}
-    for record in records:
-        name, node = record["name"], record["node"]
-        members, names = run.contents.memberships(name), Vocabulary(run.contents.hyperedges(name))
-        if record["kind"] == "Interactions":
+    for record, saved in zip(records, saved_tasks(run.contents), strict=True):
+        name, node, members, names = record.name, record.node, saved.whole, saved.hyperedges
+        if record.kind == "Interactions":
             names = nodes["item" if node == "user" else "user"]
         elif record in growing:
             _require_column(tasks[name], train)
-            frame = run_task(tasks[name], train, [record["fitted"]])[1]
+            frame = run_task(tasks[name], train, [record.fitted])[1]
             if not isinstance(tasks[name], Relation | MembershipTable):  # theirs are IDs
                 frame = frame.assign(hyperedge=as_saved(as_text(frame["hyperedge"]), names.ids))
             members, names, unknown[name] = _with_new(
                 name, members, names, frame[node], frame, nodes[node], counts[node]
             )
-        task = _Named(name, node, pretrain=record["pretrain"])
-        compiled.append(
-            CompiledTask(
-                task,
-                record["fitted"],
-                names,
-                len(nodes[node]),
-                members,
-                record["reads_interactions"],
-            )
-        )
+        compiled.append(replace(saved, hyperedges=names, num_nodes=len(nodes[node]), whole=members))
     return compiled, {task: names for task, names in unknown.items() if names}
 
 

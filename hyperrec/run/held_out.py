@@ -9,7 +9,7 @@ from hyperrec.data import Histories
 from hyperrec.errors import HyperrecError
 from hyperrec.mappings import merged
 from hyperrec.ranking.metrics import figures_of
-from hyperrec.run.contents import RERANKER, Contents
+from hyperrec.run.contents import Contents
 
 DEFAULT_KS = (10, 20)
 LISTS = ("lists", "reranked")
@@ -18,15 +18,15 @@ LISTS = ("lists", "reranked")
 
 def figures(contents: Contents, ks: Sequence[int], rerank: bool, device: str) -> dict[str, Any]:
     manifest = contents.manifest
-    ranking = manifest["metrics"] if rerank else manifest.get("vectors", manifest["metrics"])
+    ranking = manifest.metrics if rerank else manifest.vectors or manifest.metrics
     if tuple(ks) != DEFAULT_KS:
         ranking = {
             part: figures_of(
-                *lists(contents, part, max(ks), rerank, device), ks, manifest["scenarios"]
+                *lists(contents, part, max(ks), rerank, device), ks, manifest.scenarios
             )
             for part in ranking
         }
-    return merged(ranking, manifest.get("ratings", {}))
+    return merged(ranking, manifest.ratings)
 
 
 def has_lists(contents: Contents) -> bool:
@@ -38,29 +38,29 @@ def lists(
 ) -> tuple[np.ndarray, Histories]:
     """[queries, k] item numbers for `valid` or `test`, and the queries."""
     manifest = contents.manifest
-    group = "reranked" if rerank and RERANKER in manifest else "lists"
+    group = "reranked" if rerank and manifest.reranker else "lists"
     kept = contents.output_group(group).get(part)
     if kept is None and not _is_measured(contents):
-        when = manifest["figures_from"]
+        when = manifest.figures_from
         raise HyperrecError(f"the run keeps only its figures at k = 10 and 20, from {when}")
     histories = contents.histories(part)
     if kept is not None and min(k, histories.num_items) <= kept.shape[1]:
         return kept[:, :k], histories
-    if kept is not None and not (_is_measured(contents) and manifest.get("vectors")):
-        has_more = RERANKER not in manifest or bool(manifest.get("vectors"))
+    if kept is not None and not (_is_measured(contents) and manifest.vectors):
+        has_more = not manifest.reranker or bool(manifest.vectors)
         advice = "; for longer ones, train with --no-refit" * has_more
         raise HyperrecError(
             f"the run keeps the measured model's lists up to k = {kept.shape[1]}{advice}"
         )
     from hyperrec.ranking.evaluation import ranked
 
-    rules = {"mask_seen": manifest["mask_seen"], "device": device}
+    rules: dict[str, Any] = {"mask_seen": manifest.mask_seen, "device": device}
     found = ranked(contents.outputs(), part, histories, k, **rules)
     return found if kept is None else _continued(kept, found), histories
 
 
 def _is_measured(contents: Contents) -> bool:
-    return "figures_from" not in contents.manifest
+    return contents.manifest.figures_from is None
 
 
 def _continued(first: np.ndarray, rest: np.ndarray) -> np.ndarray:

@@ -1,7 +1,4 @@
-"""What a training depends on, for `resume` and for the processes of `torchrun` to compare.
-
-A pretrained model's results differ in their last digits between processors, so its inputs count.
-"""
+"""What a training depends on, for `resume` and for the processes of `torchrun` to compare."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -9,19 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from pandas.util import hash_pandas_object
 
 from hyperrec import __version__
 from hyperrec.data import Dataset, Split
 from hyperrec.data.units import baskets
+from hyperrec.digests import digest, digest_of_rows
 from hyperrec.errors import HyperrecError, listing
-from hyperrec.files import cache_folder
 from hyperrec.mappings import flatten
+from hyperrec.models.encoder import Loaded
 from hyperrec.plugins import Plugin
-from hyperrec.recipes import Pretrained, Recipe
-from hyperrec.recipes.backbone import Backbone
-from hyperrec.recipes.fused.encoders import text_columns
+from hyperrec.recipes import Recipe
 from hyperrec.tasks import CompiledTask
 from hyperrec.tasks.dependencies import FILES_READ
 from hyperrec.training.checkpoint import differences
@@ -57,7 +51,7 @@ def identity_of(
     seed: int,
     split: Split,
     compiled: list[CompiledTask],
-    pretrained: Pretrained,
+    loaded: Mapping[Plugin, Loaded],
     plugins: Sequence[Plugin],
     start: Mapping[str, np.ndarray],
 ) -> dict[str, Any]:
@@ -71,7 +65,7 @@ def identity_of(
     data = split.data
     tables = [data.interactions, *data.nodes.values(), *data.tables.values()]
     encodes = any(plugin.kind == "encoder" for plugin in plugins)
-    columns = [_rows(table.astype("str")) for table in tables if encodes]
+    columns = [table.astype("str") for table in tables if encodes]
     members = [array for c in compiled for array in vars(c.whole).values()]
     return {
         "the version of hyperrec": __version__,
@@ -80,16 +74,13 @@ def identity_of(
         **{key: str(value) for key, value in flatten(recipe.model_dump()).items()},
         "the seed": str(seed),
         "the data": _of_events(data),
-        "the split": f"{split.seed} {split.repeats} {_digest(split.part)}",
-        "the tasks": f"{[(c.task.name, c.task.pretrain) for c in compiled]} {_digest(*members)}",
+        "the split": f"{split.seed} {split.repeats} {digest(split.part)}",
+        "the tasks": f"{[(c.task.name, c.task.pretrain) for c in compiled]} {digest(*members)}",
         "the plug-ins": str([plugin.record() for plugin in plugins]),
         FILES_READ: [plugin.dependencies.current() for plugin in plugins if recipe.uses(plugin)],
-        "the columns that an encoder may read": _digest(*columns),
-        "the text model": pretrained.text_model,
-        "the items' text": _of_text(data, pretrained),
-        "the reviews": _of_reviews(data, pretrained),
-        "the backbone": _of_backbone(pretrained.backbone),
-        "the warm start": _digest(*(start[name] for name in sorted(start))),
+        "the columns that an encoder may read": digest_of_rows(*columns),
+        **{words: text for its in loaded.values() for words, text in its.identity.items()},
+        "the warm start": digest(*(start[name] for name in sorted(start))),
     }
 
 
@@ -97,41 +88,7 @@ def _of_events(data: Dataset) -> str:
     names = [data.scenarios, *(v.ids.tolist() for v in data.vocabularies.values())]
     ids = [np.frombuffer("\n".join(its).encode(), np.uint8) for its in names]
     nums = data.user_num, data.item_num, data.scenario_num
-    facts = data.interactions.filter(["timestamp", "position", "rating", "event", "session"])
-    meaning = data.feedback, data.weights, baskets(data), _rows(facts)
-    return _digest(*nums, *meaning, *ids, *data.listed.values())
-
-
-def _of_text(data: Dataset, pretrained: Pretrained) -> str:
-    if pretrained.text is None:
-        return ""
-    columns = pretrained.semantics.attributes if pretrained.semantics else text_columns(data)
-    return _digest(_rows(data.items[columns].astype("str")))
-
-
-def _of_reviews(data: Dataset, pretrained: Pretrained) -> str:
-    """The labels are whole numbers, and show which words the lexicon hid."""
-    if not (corpus := pretrained.reviews):
-        return ""
-    return _digest(_rows(data.interactions[["review"]]), corpus.labels.cpu().numpy())
-
-
-def _of_backbone(backbone: Backbone | None) -> str:
-    """One that hyperrec makes on demand counts by its settings, and the user's by its weights."""
-    if backbone is None:
-        return ""
-    if backbone.folder is None or backbone.folder.parent == cache_folder("backbones"):
-        return f"{backbone.settings.model_dump()} {backbone.seed}"
-    return _digest(*(backbone.weights[name].numpy() for name in sorted(backbone.weights)))
-
-
-def _rows(table: pd.DataFrame) -> np.ndarray | None:
-    """A hash of each row."""
-    return hash_pandas_object(table, index=False).to_numpy() if len(table.columns) else None
-
-
-def _digest(*arrays: np.ndarray | None) -> str:
-    summed = hashlib.sha256()
-    for array in arrays:
-        summed.update(b"" if array is None else np.ascontiguousarray(array).data)
-    return summed.hexdigest()[:16]
+    columns = ["timestamp", "position", "rating", "event", "session", *data.options.keep]
+    meaning = data.feedback, data.weights, baskets(data)
+    facts = digest_of_rows(data.interactions.filter(columns))
+    return digest(*nums, *meaning, *ids, *data.listed.values()) + facts

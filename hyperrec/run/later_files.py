@@ -12,7 +12,7 @@ def load_later(run: Run, **given: Any) -> Dataset:
 
     One day's `01/02/2024` could be either of two dates. It is the one that follows on from the run.
     """
-    options = run.manifest["data_options"] | {"partial": "ignore" not in given} | given
+    options: dict[str, Any] = run.manifest.data_options | {"partial": "ignore" not in given} | given
     try:
         return load(**options)
     except DatesInDoubt as doubt:

@@ -5,7 +5,6 @@ import numpy as np
 from hyperrec.data import Feedback, Histories
 from hyperrec.data.event_columns import event_columns
 from hyperrec.data.event_kinds import Depth, depth_of
-from hyperrec.data.feedback import FeedbackRule
 from hyperrec.data.visits import Visits
 from hyperrec.errors import HyperrecError
 from hyperrec.run.contents import Contents
@@ -32,15 +31,15 @@ def live_events(
         in_cart: whether each query's events are one basket, which is not bought yet.
     """
     manifest, count, table = contents.manifest, len(query), visits.table
-    kinds, weight = manifest.get("event_kinds", []), np.ones(count, np.float32)
+    kinds, weight = manifest.event_kinds, np.ones(count, np.float32)
     columns: dict[str, np.ndarray] = {
         "feedback": np.full(count, Feedback.TARGET, np.int8),
         "step": np.arange(count, dtype=np.int32),
         "time": np.full(count, known.end),
-        "rating": np.full(count, np.nan, np.float32),
+        **{name: np.full(count, np.nan, np.float32) for name in ("rating", *contents.options.keep)},
         "scenario": np.where(contents.occurs_in(scenario)[visits.item], scenario, -1),
     }
-    rule = FeedbackRule(**manifest.get("feedback", {"all_rows": True}))
+    rule = manifest.rule
     if in_cart:
         columns["step"] = query.astype(np.int32)
         carts = [number for number, kind in enumerate(kinds) if depth_of(kind) == Depth.CART]
@@ -50,7 +49,7 @@ def live_events(
         logs = table, contents.tables["events"]
         if len({log["timestamp"].dtype.kind == "M" for log in logs if "timestamp" in log}) > 1:
             raise HyperrecError("the run's events and the history differ in their kind of time")
-        feedback, names = rule.apply(table), (kinds, manifest["scenarios"])
+        feedback, names = rule.apply(table), (kinds, manifest.scenarios)
         given = event_columns(table, visits.visit, feedback, *names, contents.options)
         if not {"timestamp", "position", "basket"} & {*table}:
             del given["step"]  # the rows' order is that of the events

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from hyperrec.data import Dataset, Feedback, Vocabulary
+from hyperrec.data import Dataset, Vocabulary
 from hyperrec.data.groups import first_rows
 from hyperrec.data.names import squash
 from hyperrec.data.times import as_numbers
 from hyperrec.errors import HyperrecError
-from hyperrec.run.contents import EVENT_COLUMNS
+from hyperrec.run.contents import kept_events
 from hyperrec.run.run import Run
 from hyperrec.run.same_events import found_in, pair_codes
 
@@ -18,8 +18,9 @@ def joined_events(
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """The events by user and then by time, and a mask of the new ones."""
     old = run.contents.tables["events"].astype({"part": "str"})
-    old = old if "feedback" in old else old.assign(feedback=np.int8(Feedback.TARGET))
-    given = data.interactions.filter(EVENT_COLUMNS).assign(part="new", feedback=data.feedback)
+    given = kept_events(data.interactions, run.contents.options).assign(
+        part="new", feedback=data.feedback
+    )
     given = given.assign(
         **{n: nodes[n].ids.take(nodes[n].nums(given[n])) for n in ("user", "item")}
     )
@@ -30,7 +31,7 @@ def joined_events(
         if kinds[0] != kinds[1]:
             raise HyperrecError(f"the run's events and the data differ in their {name} column")
 
-    new = given[~_had(old, given, nodes, repeats=not run.manifest["mask_seen"])]
+    new = given[~_had(old, given, nodes, repeats=not run.manifest.mask_seen)]
     events = pd.concat([old, new], ignore_index=True)
     times = [as_numbers(events[name]) for name in ("position", "timestamp") if name in events]
     order = np.lexsort([*times, nodes["user"].nums(events["user"])])

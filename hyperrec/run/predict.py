@@ -1,23 +1,54 @@
-"""Answers for given pairs: U-BERT's ratings, or else the score that ranks them."""
+"""Answers for given pairs: an encoder's ratings, or else the score that ranks them."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
-from hyperrec.data import Histories
+from hyperrec.data.histories import indicator
 from hyperrec.ranking.outputs import Outputs, Vectors
 
+if TYPE_CHECKING:
+    from hyperrec.run.reader import Reader
+
 _PAIRS_AT_ONCE = 4096
-Rate = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
-"""From the numbers of users, items and scenarios, with -1 for an unknown one, to the ratings and a
-mask of the pairs of which one side has no rows."""
 
 
-def users_of(outputs: Outputs, known: Histories) -> np.ndarray | sparse.csr_array:
-    """A row for each known user: its vector, or its votes."""
-    return outputs.users["known"] if isinstance(outputs, Vectors) else outputs.voters(known)
+def predict(reader: Reader, pairs: pd.DataFrame, scenario: int, rerank: bool) -> pd.DataFrame:
+    """The rows of `Run.predict`. `scenario` is for the pairs that name none."""
+    user, item = (reader.vocabulary(node).nums(pairs[node]) for node in ("user", "item"))
+    asked = np.full(len(pairs), scenario)
+    if "scenario" in pairs:
+        for name, rows in pairs.groupby("scenario").indices.items():
+            asked[rows] = reader.scenario(name)
+    if reader.rate:
+        found, fallback = reader.rate(user, item, asked)
+    else:
+        reader.nums("item", pairs["item"].unique())  # which refuses unknown ones
+        found, fallback = np.empty(len(pairs)), np.empty(len(pairs), bool)
+        for number in np.unique(asked):
+            rows = asked == number
+            found[rows], fallback[rows] = _scored(reader, user[rows], item[rows], number, rerank)
+    return pairs[["user", "item"]].assign(prediction=found.astype(np.float32), fallback=fallback)
+
+
+def _scored(
+    reader: Reader, user: np.ndarray, item: np.ndarray, scenario: int, rerank: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The scores of some pairs, and a mask of those whose user is a fallback."""
+    rerank, outputs = reader.reranks(rerank), reader.outputs(scenario)
+    if user.min() >= 0 and not (rerank and reader.manifest.reranker):  # this needs no torch
+        if isinstance(outputs, Vectors):
+            return scores(outputs, outputs.users["known"], user, item), outputs.fallback["known"][
+                user
+            ]
+        blank = np.diff(reader.known.liked.indptr) == 0
+        return scores(outputs, outputs.voters(reader.known), user, item), blank[user]
+    users, query = np.unique(user, return_inverse=True)
+    request, shape = reader.requests.of_users(scenario, users), (len(users), reader.known.num_items)
+    found, fallback = reader.serving(scenario).score(request, indicator(query, item, shape), rerank)
+    return found[np.unique(query * shape[1] + item, return_inverse=True)[1]], fallback[query]
 
 
 def scores(
@@ -36,27 +67,3 @@ def scores(
         some = slice(start, start + _PAIRS_AT_ONCE)
         found[some] = (users[user[some]] * items[item[some]]).sum(1)
     return found + prior
-
-
-def rating_function(arrays: dict[str, np.ndarray], settings: dict[str, Any]) -> Rate:
-    from hyperrec.recipes.ubert.evidence import Pairs
-    from hyperrec.recipes.ubert.rater import from_arrays
-    from hyperrec.recipes.ubert.settings import UbertSettings
-
-    rater, evidence = from_arrays(arrays, UbertSettings(**settings))
-
-    def rate(
-        user: np.ndarray, item: np.ndarray, scenario: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        users, items = (
-            np.append(np.diff(side.offsets), 0) for side in (evidence.users, evidence.items)
-        )
-        # Nodes that an update added come after those that it knows.
-        user, item = (
-            np.where(user < len(users) - 1, user, -1),
-            np.where(item < len(items) - 1, item, -1),
-        )
-        ratings = rater.predict(Pairs(user, user, item, scenario), evidence)
-        return ratings, (users[user] == 0) | (items[item] == 0)
-
-    return rate

@@ -8,12 +8,15 @@ import numpy as np
 
 from hyperrec.data import Histories, Part, Split
 from hyperrec.errors import HyperrecError
+from hyperrec.models.problem import Problem
+from hyperrec.models.trainer import Trainer
 from hyperrec.plugins import Plugin
 from hyperrec.ranking.evaluation import ranked_parts
 from hyperrec.ranking.metrics import figures_of
 from hyperrec.ranking.outputs import Outputs, Vectors
-from hyperrec.recipes import Model, Problem, Recipe
+from hyperrec.recipes import Recipe
 from hyperrec.run.held_out import DEFAULT_KS
+from hyperrec.run.manifest import TaskEntry
 from hyperrec.tasks import CompiledTask
 from hyperrec.tasks.compile import is_built_in
 
@@ -74,20 +77,19 @@ def figures(
     }
 
 
-def ratings(model: Model, scored: np.ndarray) -> dict[str, dict[str, Any]]:
+def ratings(trainer: Trainer, scored: np.ndarray) -> dict[str, dict[str, Any]]:
     """The errors of predicted ratings by part, and those of plain biases."""
-    errors = {p.name.lower(): model.rating_errors(p, scored) for p in (Part.VALID, Part.TEST)}
+    errors = {p.name.lower(): trainer.rating_errors(p, scored) for p in (Part.VALID, Part.TEST)}
     return {
         name: {part: found[key] for part, found in errors.items() if found}
         for name, key in (("ratings", "model"), ("biases", "biases"))
     }
 
 
-def task(compiled: CompiledTask) -> dict[str, Any]:
-    summary, task = compiled.summary(), compiled.task
+def task(compiled: CompiledTask) -> TaskEntry:
+    """Its entry in the manifest."""
+    task = compiled.task
     settings = {f.name: getattr(task, f.name) for f in fields(task)} if is_built_in(task) else None
-    return summary | {
-        "pretrain": task.pretrain,
-        "settings": settings,
-        "fitted": compiled.fitted,
-    }
+    return TaskEntry(
+        **compiled.summary(), pretrain=task.pretrain, settings=settings, fitted=compiled.fitted
+    )

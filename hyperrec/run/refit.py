@@ -3,16 +3,18 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from hyperrec.data import Split, Vocabulary
-from hyperrec.recipes import Model
-from hyperrec.recipes.base import Additions
-from hyperrec.run.building import Builder, Built
+from hyperrec.models.base import Model
+from hyperrec.models.trainer import Trainer
+from hyperrec.rerank.moments import Moments
+from hyperrec.run.building import Builder, Built, new_items
+from hyperrec.run.manifest import Manifest
 from hyperrec.run.warm import copy_rows
 from hyperrec.tasks import CompiledTask
 from hyperrec.training import Stage
@@ -24,41 +26,45 @@ _SHARE_OF_STEPS = 0.125
 class Measured(NamedTuple):
     """All that a refit needs of the measured model, so that its hypergraphs can be freed."""
 
-    manifest: dict[str, Any]
+    manifest: Manifest
     weights: Mapping[str, Tensor]
     hyperedges: Mapping[str, Vocabulary]
     """By task."""
     split: Split
+    moments: Moments | None
 
     @classmethod
-    def of(cls, built: Built, manifest: dict[str, Any]) -> Measured:
+    def of(cls, built: Built, manifest: Manifest) -> Measured:
         hyperedges = {c.task.name: c.hyperedges for c in built.compiled}
-        return cls(manifest, built.model.state_dict(), hyperedges, built.model.problem.split)
+        problem = built.trainer.problem
+        return cls(manifest, built.trainer.state_dict(), hyperedges, problem.split, problem.moments)
 
     def successor(self, builder: Builder, split: Split) -> tuple[Built, list[Stage], str]:
         """The model for the split with more rows, its stages, and a note that says what it is."""
-        builder = replace(builder, config=builder.config.settled(self.manifest))
-        chosen, trained = self.manifest["chosen"], self.split.training_rows
+        builder = replace(
+            builder, moments=self.moments, recipe=builder.recipe.settled(self.manifest)
+        )
+        chosen, trained = self.manifest.chosen, self.split.training_rows
         rows = f"{np.count_nonzero(split.part != self.split.part):,} held-out rows"
-        if builder.config.can_continue(split, chosen):
+        if builder.recipe.can_continue(split, chosen):
             tasks = [task for task in builder.tasks if task.name in self.hyperedges]
-            additions = Additions.of(split, trained, split.data.item_num[trained])
-            built = builder.to_continue(split, chosen, tasks, additions)
-            if self._fill(built.model, built.compiled):
+            new = new_items(split, trained, split.data.item_num[trained])
+            built = builder.to_continue(split, chosen, tasks, new)
+            if self._fill(built.trainer, built.compiled):
                 note = f"after measuring, the model went on with the {rows} too"
-                return built, self._brief_stages(built.model), note
+                return built, self._brief_stages(built.trainer), note
         built = builder.anew(split, chosen)
         note = f"with its {rows} the data needs another model, so one was trained anew"
-        return built, built.model.stages(), f"{note}; the figures are of the first"
+        return built, built.trainer.stages(), f"{note}; the figures are of the first"
 
     @torch.no_grad()
-    def _fill(self, model: Model, compiled: Sequence[CompiledTask]) -> bool:
+    def _fill(self, trainer: Trainer, compiled: Sequence[CompiledTask]) -> bool:
         """Give the weights to a model of the same plan. Returns whether all of them fit."""
         # More rows of a dated table may have brought more hyperedges, which are matched by name.
         names = {c.task.name: c.hyperedges.ids for c in compiled}
-        models = [its for its in model.modules() if isinstance(its, Model)]
+        models = [its for its in trainer.modules() if isinstance(its, Model)]
         task_of = {table: task for its in models for task, table in its.hyperedge_tables().items()}
-        state = model.state_dict(keep_vars=True)
+        state = trainer.state_dict(keep_vars=True)
         if state.keys() - self.weights.keys():
             return False
         for key, new in state.items():
@@ -71,9 +77,9 @@ class Measured(NamedTuple):
                 return False
         return True
 
-    def _brief_stages(self, model: Model) -> list[Stage]:
+    def _brief_stages(self, trainer: Trainer) -> list[Stage]:
         """An eighth of the steps that it was trained for, on the rows of the model's problem."""
-        ran = Counter(record["stage"] for record in self.manifest["log"])
-        growth = model.problem.split.training_rows.sum() / self.split.training_rows.sum()
-        stages = model.refit_stages(ran)
-        return [stage.shortened(_SHARE_OF_STEPS / growth) for stage in stages if stage.epochs]
+        ran = Counter(record["stage"] for record in self.manifest.log)
+        growth = trainer.problem.split.training_rows.sum() / self.split.training_rows.sum()
+        stages = trainer.refit_stages(ran, _SHARE_OF_STEPS / growth)
+        return [stage for stage in stages if stage.epochs]

@@ -46,7 +46,7 @@ class Request:
     @cached_property
     def stored(self) -> Histories:
         """What the run has of each query's user."""
-        return replace(self.known.of_users(self.user), scenario=np.full(len(self), self.scenario))
+        return self.known.of_users(self.user).asking_in(self.scenario)
 
     @cached_property
     def histories(self) -> Histories:
@@ -78,7 +78,7 @@ class Requests:
 
     def read(self, scenario: int, users: object, history: object, cart: object) -> Request:
         """With neither users nor events, it asks about all users."""
-        options, mask_seen = self.contents.options, self.contents.manifest["mask_seen"]
+        options, mask_seen = self.contents.options, self.contents.manifest.mask_seen
         given = {
             what: self.visits.read(source, ids_only=what == "cart")
             for what, source in (("history", history), ("cart", cart))
@@ -106,7 +106,7 @@ class Requests:
         return request
 
     def of_users(self, scenario: int, user: np.ndarray) -> Request:
-        mask_seen = self.contents.manifest["mask_seen"]
+        mask_seen = self.contents.manifest.mask_seen
         return Request(self.users.ids.take(user), user, scenario, self.known, mask_seen)
 
     def filters(
@@ -162,7 +162,7 @@ def blocked_by(
     contents: Contents, node: str, ids: Vocabulary, allowed: object, excluded: object
 ) -> np.ndarray | None:
     """The nodes that no list may hold. An ID that the run does not know is in no list anyway."""
-    retired = contents.standing.get("retired") if node == "item" else None
+    retired = contents.standing["retired"] if node == "item" else None
     if allowed is None and excluded is None:
         return retired
     blocked = np.full(len(ids), allowed is not None)

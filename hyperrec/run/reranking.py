@@ -19,10 +19,8 @@ from hyperrec.rerank.reranker import Reranker, Retriever
 from hyperrec.rerank.saved import Record, graph_arrays
 from hyperrec.rerank.settings import RerankSettings
 from hyperrec.rerank.vectors import ItemVectors
-from hyperrec.run import record
 from hyperrec.run.building import Built
 from hyperrec.run.contents import LONGEST_LIST, RERANKER
-from hyperrec.tasks.records import TaskRecord
 
 
 @dataclass(frozen=True)
@@ -48,9 +46,9 @@ class Reranking:
         seed: int,
     ) -> Reranking:
         """`outputs` are the measured model's, for the held-out `histories`."""
-        problem, split = built.model.problem, built.model.problem.split
-        records = [TaskRecord(**record.task(c)) for c in built.compiled]
-        moments = Moments(split, built.compiled, records)
+        problem, split = built.trainer.problem, built.trainer.problem.split
+        moments = problem.moments
+        assert moments is not None
         graph = moments.graph(split)
         untrained = graph.is_new
 
@@ -75,7 +73,7 @@ class Reranking:
             )
             for _, retriever, queries in valid
         ]
-        epochs = built.model.train_settings.epochs
+        epochs = built.trainer.train_settings.epochs
         fitted = fit_scorer(moments, graph, judged, settings, epochs, seed)
         if split.cuts:  # at the test's cut a shop knows what sold in the validation period
             graph = moments.graph(split.training_on(Part.VALID))

@@ -1,8 +1,7 @@
-"""A trained run: it evaluates, recommends and exports with no source files and no model code."""
+"""The public face of a trained run. Each call reads its arguments, and hands the work on."""
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,22 +10,23 @@ import numpy as np
 import pandas as pd
 
 from hyperrec.data import Histories, Vocabulary
-from hyperrec.data.dataset import ANY_SCENARIO, scenario_number
-from hyperrec.data.histories import indicator
 from hyperrec.data.pairs import PairSource, read_pairs
 from hyperrec.errors import HyperrecError, listing
-from hyperrec.ranking.outputs import Outputs, Vectors
+from hyperrec.plugins import Addition, Plugin, gather
+from hyperrec.ranking.outputs import Vectors
 from hyperrec.run import held_out, store
-from hyperrec.run.contents import RERANKER, Contents
+from hyperrec.run.contents import Contents
 from hyperrec.run.explain import explain, with_parts
+from hyperrec.run.export import export_run, narrowed
 from hyperrec.run.export_folder import Embeddings, read_items, read_manifest, read_rotation
 from hyperrec.run.held_out import DEFAULT_KS
-from hyperrec.run.predict import Rate, rating_function, scores, users_of
-from hyperrec.run.requests import Request, Requests, blocked_by
+from hyperrec.run.predict import predict
+from hyperrec.run.reader import Reader, able_to
+from hyperrec.run.requests import Request, blocked_by
 
 if TYPE_CHECKING:
     from hyperrec.hypergraph import Hypergraphs
-    from hyperrec.run.serving import Lists, Serving
+    from hyperrec.run.serving import Lists
 
 Ids = str | Iterable[str]
 type IdList = Ids | pd.DataFrame | PathLike[str]
@@ -34,17 +34,21 @@ type Events = IdList | Iterable[Ids] | Mapping[str, Ids]
 
 
 class Run:
-    """Made by `hr.fit` or `hr.load_run`."""
+    """A trained run, which `hr.fit`, `hr.update` and `hr.load_run` make. It needs no source file.
 
-    def __init__(self, contents: Contents, device: str = "cpu") -> None:
-        self.contents, self.manifest, self.device = contents, contents.manifest, device
-        self._vocabularies: dict[str, Vocabulary] = {}
-        self._scenarios: dict[int, Outputs] = {}
-        self._servings: dict[int, Serving] = {}
+    Attributes:
+        manifest: all that it says of itself, such as its settings, its tasks and its figures.
+    """
+
+    def __init__(
+        self, contents: Contents, device: str = "cpu", plugins: Sequence[Plugin] = ()
+    ) -> None:
+        self.contents, self.manifest = contents, contents.manifest
+        self.device, self.plugins, self._reader = device, plugins, Reader(contents, device, plugins)
 
     def __repr__(self) -> str:
-        counts = ", ".join(f"{count:,} {node}s" for node, count in self.manifest["nodes"].items())
-        return f"<Run of {self.manifest['recipe']}: {counts}>"
+        counts = ", ".join(f"{count:,} {node}s" for node, count in self.manifest.nodes.items())
+        return f"<Run of {self.manifest.recipe}: {counts}>"
 
     def evaluate(
         self,
@@ -63,10 +67,14 @@ class Run:
         Returns:
             Figures such as `ndcg@10`, under `valid` and `test` where the split has those parts.
             A run that predicts ratings also has `mse` and `mae`.
+
+        Example:
+            >>> run.evaluate(k=5)["test"]["queries"]
+            60
         """
         ks = tuple(map(_cutoff, k if isinstance(k, Sequence) and k else [k]))
-        self._scenario_number(scenario)
-        overall = held_out.figures(self.contents, ks, self._reranks(rerank), self.device)
+        self._reader.scenario(scenario)
+        overall = held_out.figures(self.contents, ks, self._reader.reranks(rerank), self.device)
         if scenario is None:
             return overall
         if not (figures := held_out.of_scenario(overall, str(scenario))) and overall:
@@ -75,10 +83,12 @@ class Run:
 
     @property
     def has_reranker(self) -> bool:
-        return RERANKER in self.manifest
+        """Whether its lists come from a reranker."""
+        return self.manifest.reranker is not None
 
     @property
     def has_held_out_lists(self) -> bool:
+        """Whether it can still say what the measured model recommended."""
         return held_out.has_lists(self.contents)
 
     def held_out_lists(self, part: str, k: int) -> tuple[np.ndarray, Histories]:
@@ -119,11 +129,18 @@ class Run:
             The columns `user`, `item`, `rank`, `score` and `fallback`, which marks the lists of
             those of whom nothing is known. `attrs["unknown"]` lists the IDs that the run does not
             know: the users, and the items of a history, which are skipped with a warning.
+
+        Example:
+            >>> run.recommend("u1", k=2)[["user", "rank"]].values.tolist()
+            [['u1', 1], ['u1', 2]]
+            >>> visitor = run.recommend(history=["i1", "i5"], k=3)
+            >>> len(visitor), visitor["fallback"].any()
+            (3, np.False_)
         """
-        request = self._requests.read(self._scenario_number(scenario), users, history, cart)
-        request, blocked = self._requests.filters(request, allowed, excluded)
-        found = self._serving(scenario).recommend(
-            request, _cutoff(k), blocked, self._reranks(rerank)
+        request = self._reader.requests.read(self._reader.scenario(scenario), users, history, cart)
+        request, blocked = self._reader.requests.filters(request, allowed, excluded)
+        found = self._reader.serving(request.scenario).recommend(
+            request, _cutoff(k), blocked, self._reader.reranks(rerank)
         )
         return self._frame(request, *found, unknown_users=users is not None)
 
@@ -151,28 +168,41 @@ class Run:
         Returns:
             The columns of `recommend`. A candidate that it would never offer is left out: one that
             is masked, retired, in the cart or unknown.
+
+        Example:
+            >>> list(run.rerank(["i2", "i9", "i1"], history=["i1", "i5"])["item"])
+            ['i9', 'i2']
         """
-        visits = self._requests.visits.read(candidates, ids_only=True)
+        visits = self._reader.requests.visits.read(candidates, ids_only=True)
         if user is None and history is None and visits.named_by == "user":
             user = [*map(self.vocabulary("user").spelling, visits.names)]
         if user is None and history is None and cart is None:
             raise HyperrecError("say whom to rank the candidates for, with user= or history=")
-        request = self._requests.read(self._scenario_number(scenario), user, history, cart)
-        request, blocked = self._requests.filters(request, None, excluded)
-        request, pairs = self._requests.with_candidates(request, visits)
+        request = self._reader.requests.read(self._reader.scenario(scenario), user, history, cart)
+        request, blocked = self._reader.requests.filters(request, None, excluded)
+        request, pairs = self._reader.requests.with_candidates(request, visits)
         k = len(visits.item) if k is None else _cutoff(k)
-        found = self._serving(scenario).order(request, pairs, k, blocked)
+        found = self._reader.serving(request.scenario).order(request, pairs, k, blocked)
         return self._frame(request, *found, unknown_users=user is not None)
 
     def embed(self, history: Events, scenario: str | None = None) -> np.ndarray:
-        """The vector of someone with these items, oldest first: a query for an exported index.
+        """The vector of someone with these events: a query for an exported index.
 
-        For several histories, in any form that `recommend` takes, there is a row for each.
+        Args:
+            history: one history or several, in any form that `recommend` takes.
+            scenario: where the list will be shown.
+
+        Returns:
+            [d] for one list of items, and else [histories, d].
+
+        Example:
+            >>> run.embed(["i1", "i5"]).shape, run.embed([["i1"], ["i2"]]).shape
+            ((64,), (2, 64))
         """
-        self._vectors(scenario)
-        request = self._requests.read(self._scenario_number(scenario), None, history, None)
+        self._reader.embeddings(self._reader.scenario(scenario))
+        request = self._reader.requests.read(self._reader.scenario(scenario), None, history, None)
         _warn_of(request.unknown_items, stacklevel=3)
-        vectors = self._serving(scenario).read(request).rows
+        vectors = self._reader.serving(request.scenario).read(request).rows
         return vectors[0] if list(request.names) == [""] else vectors
 
     def similar(
@@ -185,64 +215,77 @@ class Run:
         allowed: IdList | None = None,
         excluded: IdList | None = None,
     ) -> pd.DataFrame:
-        """Up to k others for each, or for all, by cosine: the node, `similar`, `rank`, `score`."""
-        (names, vectors, _), nums = self._embeddings(node, scenario), self._nums(node, ids)
+        """The nodes whose vectors have the highest cosines with those of some nodes.
+
+        Args:
+            ids: one ID or several; by default all.
+            k: the most for each. A node is not its own neighbour.
+            node: their type.
+            scenario: the one whose vectors count.
+            allowed, excluded: flat filters, as for `recommend`.
+
+        Returns:
+            The columns of the node's ID, `similar`, `rank` and `score`.
+
+        Example:
+            >>> list(run.similar("i1", k=2).columns)
+            ['item', 'similar', 'rank', 'score']
+        """
+        (names, vectors, _), nums = (
+            self._reader.embeddings_of(node, self._reader.scenario(scenario)),
+            self._reader.nums(node, ids),
+        )
         blocked = blocked_by(self.contents, node, self.vocabulary(node), allowed, excluded)
-        lists = self._serving(scenario).similar(node, vectors, nums, _cutoff(k), blocked)
+        lists = self._reader.serving(self._reader.scenario(scenario)).similar(
+            node, vectors, nums, _cutoff(k), blocked
+        )
         pairs = {node: names.take(nums[lists.query]), "similar": names.take(lists.node)}
         return pd.DataFrame(pairs | {"rank": lists.rank, "score": lists.score})
 
     @property
     def predicts_ratings(self) -> bool:
-        return "ratings/scale" in self.contents.arrays["outputs"]
+        """Whether `predict` gives ratings, and not scores."""
+        return self._reader.rate is not None
 
     def predict(
         self, pairs: PairSource, scenario: str | None = None, *, rerank: bool = True, **options: Any
     ) -> pd.DataFrame:
-        """A row for each pair, in their order: `user`, `item`, `prediction`, `fallback`.
-
-        The prediction is a rating if the run `predicts_ratings`, and else `recommend`'s score.
-        `fallback` marks a rating whose user or item has no rows, or a score for a fallback user.
+        """For some pairs, a rating if the run `predicts_ratings`, and else `recommend`'s score.
 
         Args:
             pairs: a frame or a file with a user and an item column, or a list of (user, item).
             scenario: for the pairs that have none in a `scenario` column.
             rerank: if false, the score is the dot product of the exported vectors.
             options: as for `hr.load`. Columns may also be named as in the training data.
+
+        Returns:
+            A row for each pair, in their order: `user`, `item`, `prediction` and `fallback`. That
+            marks a rating whose user or item has no rows, or a score for a fallback user.
+
+        Example:
+            >>> own_genre, another = run.predict([("u1", "i5"), ("u1", "i6")])["prediction"]
+            >>> own_genre > another
+            True
         """
-        frame = read_pairs(pairs, options, self.manifest["data_options"])
-        user, item = (self.vocabulary(node).nums(frame[node]) for node in ("user", "item"))
-        asked = np.full(len(frame), self._scenario_number(scenario))
-        if "scenario" in frame:
-            for name, rows in frame.groupby("scenario").indices.items():
-                asked[rows] = self._scenario_number(name)
-        if self.predicts_ratings:
-            found, fallback = self._rate(user, item, asked)
-        else:
-            self._nums("item", frame["item"].unique())  # which refuses unknown ones
-            found, fallback = np.empty(len(frame)), np.empty(len(frame), bool)
-            for number in np.unique(asked):
-                name = None if number == ANY_SCENARIO else self.manifest["scenarios"][number]
-                rows = asked == number
-                found[rows], fallback[rows] = self._scores(user[rows], item[rows], name, rerank)
-        return frame[["user", "item"]].assign(
-            prediction=found.astype(np.float32), fallback=fallback
-        )
+        frame = read_pairs(pairs, options, self.manifest.data_options)
+        return predict(self._reader, frame, self._reader.scenario(scenario), rerank)
 
     def decode(self, items: str | Iterable[str], model: str | None = None) -> pd.DataFrame:
-        """What the language model writes from each of SAID's vectors, beside the text it learned.
+        """What a language model writes from some items' vectors, if the run's encoder can say.
 
-        The columns are `item`, `attribute`, `text` and `decoded`. This loads the language model;
-        `model` names it if it has moved.
+        Args:
+            items: one ID or several.
+            model: the language model, if it has moved. It is loaded for this call.
+
+        Returns:
+            The columns `item`, `attribute`, the `text` that was learned, and what was `decoded`.
         """
-        if not (said := self.manifest.get("chosen", {}).get("said")):
-            raise HyperrecError("only a run with model.text=said has vectors to decode")
-        from hyperrec.run.decode import decode
-
-        nums = self._nums("item", items)
-        asked = pd.Series(nums, self.vocabulary("item").ids.take(nums))
-        arrays = self.contents.output_group("said")
-        return decode(arrays, asked, said["attributes"], model or said["model"])
+        if not (found := self._reader.encoder("decode")):
+            raise HyperrecError(f"only a run with {able_to('decode')} has vectors to decode")
+        nums = self._reader.nums("item", items)
+        return found[0].decode(
+            found[1], pd.Series(nums, self.vocabulary("item").ids.take(nums)), model
+        )
 
     def explain(self, user: str, item: str, scenario: str | None = None) -> pd.DataFrame:
         """Why an item has its score for a user.
@@ -260,22 +303,31 @@ class Run:
             With a reranker, `part` is the task's part in the score, and the rows are in its order.
             `attrs["parts"]` has every task's part, the vectors' and the item's own, which sum to
             `attrs["score"]`.
+
+        Example:
+            >>> "item.genre" in list(run.explain("u1", "i5")["task"])
+            True
         """
-        (user_num,), (item_num,) = self._nums("user", [user]), self._nums("item", [item])
+        (user_num,), (item_num,) = (
+            self._reader.nums("user", [user]),
+            self._reader.nums("item", [item]),
+        )
         nodes = {node: self.vocabulary(node) for node in ("user", "item")}
-        links = explain(self.contents, nodes, self._known, user_num, item_num)
+        links = explain(self.contents, nodes, self._reader.known, user_num, item_num)
         if not self.has_reranker:
             return links
-        request = self._requests.of_users(self._scenario_number(scenario), np.array([user_num]))
-        return with_parts(links, self._serving(scenario).parts(request, item_num))
+        request = self._reader.requests.of_users(
+            self._reader.scenario(scenario), np.array([user_num])
+        )
+        return with_parts(links, self._reader.serving(request.scenario).parts(request, item_num))
 
     def hypergraphs(self) -> Hypergraphs:
-        """Those that it was trained on."""
+        """The hypergraphs that it was trained on, by task, with the nodes' IDs."""
         from hyperrec.hypergraph.named import Hypergraphs, Named
 
-        contents, nodes = self.contents, {t["name"]: t["node"] for t in self.manifest["tasks"]}
+        contents, nodes = self.contents, {t.name: t.node for t in self.manifest.tasks}
         return Hypergraphs(
-            {node: list(self.vocabulary(node).ids) for node in self.manifest["nodes"]},
+            {node: list(self.vocabulary(node).ids) for node in self.manifest.nodes},
             {
                 t: Named(node, list(contents.hyperedges(t)), contents.memberships(t))
                 for t, node in nodes.items()
@@ -283,8 +335,20 @@ class Run:
         )
 
     def embeddings(self, node: str = "item", scenario: str | None = None) -> pd.DataFrame:
-        """A row for each ID, a column for each dimension. User · item is the unreranked score."""
-        ids, vectors, _ = self._embeddings(node, scenario)
+        """The vectors of all nodes of a type. User · item is the score before reranking.
+
+        Args:
+            node: `item`, `user`, or any other type that was pretrained.
+            scenario: the one whose vectors are wanted.
+
+        Returns:
+            A frame of [nodes, d], indexed by ID.
+
+        Example:
+            >>> run.embeddings("user").shape
+            (60, 64)
+        """
+        ids, vectors, _ = self._reader.embeddings_of(node, self._reader.scenario(scenario))
         return pd.DataFrame(vectors, index=ids.rename(node))
 
     def export(
@@ -293,79 +357,62 @@ class Run:
         format: str = "parquet",
         scenario: str | None = None,
         *,
+        dim: int | None = None,
         hyperedges: Ids = (),
         views: Ids = (),
         align_to: Run | str | PathLike[str] | None = None,
     ) -> list[Path]:
-        """Write the vectors, the seen pairs and a manifest. Returns the vectors' files.
+        """Write the vectors, the seen pairs and a manifest.
 
         Args:
+            out: the folder.
             format: `parquet`, `npy`, `word2vec` or `pgvector`.
+            scenario: the one whose vectors are wanted.
+            dim: keep only so many columns. The first ones matter most, so a query for that index is
+                `run.embed(history)[:dim]`.
             hyperedges: tasks whose hyperedges get vectors too.
             views: tasks whose view of their nodes is written too.
             align_to: an earlier export or run, onto whose items all vectors are rotated.
+
+        Returns:
+            The file of each set of vectors.
+
+        Example:
+            >>> users, items = run.export("vectors", "npy", dim=16)
+            >>> np.load(items).shape
+            (40, 16)
         """
-        from hyperrec.run.export import export_run
+
+        def vectors(run: Run) -> dict[str, Embeddings]:
+            return narrowed(
+                run.contents, run._reader.embeddings(run._reader.scenario(scenario)), dim
+            )
 
         if isinstance(align_to, str | PathLike) and store.is_finished(Path(align_to)):
             align_to = align_to if read_manifest(Path(align_to)) else load_run(align_to)
         items: tuple[Embeddings, np.ndarray | None] | None = None
         if isinstance(align_to, Run):
-            items = align_to._embeddings("item", scenario), None
+            items = vectors(align_to)["item"], None
         elif align_to is not None:
             items = read_items(Path(align_to)), read_rotation(Path(align_to))
-        sets = {node: self._embeddings(node, scenario) for node in self._vectors(scenario)}
         tasks = {"hyperedges": hyperedges, "view": views}
-        return export_run(self.contents, Path(out), format, scenario, sets, tasks, items)
+        return export_run(self.contents, Path(out), format, scenario, vectors(self), tasks, items)
 
     def adapts_to(self, scenario: str) -> bool:
         """Whether naming this scenario changes the ranking."""
-        key, outputs = str(self._scenario_number(scenario)), self._outputs
-        if self.has_reranker and self.manifest[RERANKER]["signals"]["scenarios"]:
+        key, outputs = str(self._reader.scenario(scenario)), self._reader.outputs()
+        if self.manifest.reranker and self.manifest.reranker["signals"]["scenarios"]:
             return True
         return isinstance(outputs, Vectors) and key in outputs.shifts | outputs.scenario_items
 
     def save(self, path: str | PathLike[str], overwrite: bool = False) -> None:
+        """Write the run into the folder `path`. A run that is there needs `overwrite`."""
         with store.claim(Path(path), overwrite) as folder:
             store.write(self.contents, folder)
 
     def vocabulary(self, node: str) -> Vocabulary:
-        if node not in self._vocabularies:
-            nodes = self.contents.tables["nodes"]
-            self._vocabularies[node] = Vocabulary(nodes["id"][nodes["type"] == node])
-        return self._vocabularies[node]
-
-    @cached_property
-    def _outputs(self) -> Outputs:
-        return self.contents.outputs()
-
-    @cached_property
-    def _known(self) -> Histories:
-        return self.contents.histories("known")
-
-    @cached_property
-    def _fallback(self) -> np.ndarray:
-        return (
-            self._outputs.fallback["known"]
-            if isinstance(self._outputs, Vectors)
-            else np.diff(self._known.liked.indptr) == 0
-        )
-
-    @cached_property
-    def _rate(self) -> Rate:
-        arrays = self.contents.output_group("ratings")
-        return rating_function(arrays, self.manifest["settings"]["ubert"])
-
-    @cached_property
-    def _requests(self) -> Requests:
-        return Requests(
-            self.contents, self.vocabulary("user"), self.vocabulary("item"), self._known
-        )
-
-    def _reranks(self, asked: bool) -> bool:
-        if self.has_reranker and not asked and not isinstance(self._outputs, Vectors):
-            raise HyperrecError(f"the recipe {self.manifest['recipe']} has no vectors to rank by")
-        return asked
+        """The IDs of a node type, in the order of their rows."""
+        return self._reader.vocabulary(node)
 
     def _frame(
         self, request: Request, lists: Lists, fallback: np.ndarray, unknown_users: bool
@@ -383,77 +430,28 @@ class Run:
         _warn_of(request.unknown_items, stacklevel=4)
         return frame
 
-    def _scores(
-        self, user: np.ndarray, item: np.ndarray, scenario: str | None, rerank: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Of some pairs, and a mask of those whose user is a fallback."""
-        if user.min() >= 0 and not (self._reranks(rerank) and self.has_reranker):
-            outputs = self._within(scenario)  # this needs no torch, which is slow to import
-            return scores(outputs, users_of(outputs, self._known), user, item), self._fallback[user]
-        users, query = np.unique(user, return_inverse=True)
-        request = self._requests.of_users(self._scenario_number(scenario), users)
-        shape = len(users), self.manifest["nodes"]["item"]
-        found, fallback = self._serving(scenario).score(
-            request, indicator(query, item, shape), self._reranks(rerank)
-        )
-        return found[np.unique(query * shape[1] + item, return_inverse=True)[1]], fallback[query]
 
-    def _scenario_number(self, scenario: str | None) -> int:
-        if scenario is None:
-            return ANY_SCENARIO
-        return scenario_number(str(scenario), self.manifest["scenarios"])
+def load_run(
+    path: str | PathLike[str], device: str = "cpu", *, plugins: Addition | Iterable[Addition] = ()
+) -> Run:
+    """Open a saved run. This executes nothing from it.
 
-    def _within(self, scenario: str | None) -> Outputs:
-        if scenario is None:
-            return self._outputs
-        number = self._scenario_number(scenario)
-        if number not in self._scenarios:
-            outputs = self._outputs
-            self._scenarios[number] = (
-                outputs.within(number) if isinstance(outputs, Vectors) else outputs
-            )
-        return self._scenarios[number]
+    Args:
+        path: its folder.
+        device: where it is to rank, such as `cuda`.
+        plugins: those that it was trained with, or their files. Only a history encoder of your own
+            is needed, and only to read histories that the run does not have.
 
-    def _serving(self, scenario: str | None) -> Serving:
-        from hyperrec.run.serving import Serving
-
-        number = self._scenario_number(scenario)
-        if number not in self._servings:
-            self._servings[number] = Serving(
-                self.contents, self._within(scenario), number, self.device
-            )
-        return self._servings[number]
-
-    def _embeddings(self, node: str, scenario: str | None) -> Embeddings:
-        if node not in (vectors := self._vectors(scenario)):
-            raise HyperrecError(f"the run has no vectors for {node!r}, only for {listing(vectors)}")
-        assert isinstance(self._outputs, Vectors)
-        unplaced = self._fallback if node == "user" else self._outputs.unplaced[node]
-        return Embeddings(self.vocabulary(node).ids, vectors[node], int(unplaced.sum()))
-
-    def _vectors(self, scenario: str | None) -> dict[str, np.ndarray]:
-        if not isinstance(outputs := self._within(scenario), Vectors):
-            raise HyperrecError(
-                f"the recipe {self.manifest['recipe']} only counts: it has no embeddings"
-            )
-        return {"user": outputs.users["known"], **outputs.nodes}
-
-    def _nums(self, node: str, named: str | Iterable[str] | None) -> np.ndarray:
-        if named is None:
-            return np.arange(self.manifest["nodes"][node])
-        nums, unknown = self.vocabulary(node).look_up(named)
-        if unknown:
-            raise HyperrecError(f"the run knows no {node} {listing(map(repr, unknown))}")
-        return pd.unique(nums)
-
-
-def load_run(path: str | PathLike[str], device: str = "cpu") -> Run:
-    """Open a saved run, to rank on that device. This executes nothing from it."""
+    Example:
+        >>> run.save("saved")
+        >>> hr.load_run("saved").recommend("u1").equals(run.recommend("u1"))
+        True
+    """
     if device != "cpu":
         from hyperrec.training.devices import usable_device
 
         usable_device(device)
-    return Run(store.read(Path(path)), device)
+    return Run(store.read(Path(path)), device, gather(plugins)[1])
 
 
 def _warn_of(unknown_items: Sequence[str], stacklevel: int) -> None:

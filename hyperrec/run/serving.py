@@ -1,20 +1,18 @@
 """Ranking from a saved run in one scenario. What it lays out is kept for the next call."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from scipy import sparse
 
-from hyperrec.data import Histories
 from hyperrec.data.histories import indicator
-from hyperrec.errors import HyperrecError
 from hyperrec.mappings import under
-from hyperrec.ranking.outputs import Counts, Outputs, Vectors
+from hyperrec.models.inference import Inference
+from hyperrec.plugins import Plugin
+from hyperrec.ranking.outputs import EVERYWHERE, Counts, Outputs, Vectors
 from hyperrec.ranking.top_k import NO_ITEM, Ranker
-from hyperrec.recipes import RECIPES, Recipe
-from hyperrec.recipes.snapshot import EVERYWHERE, Snapshot
 from hyperrec.rerank.attribution import score_parts
 from hyperrec.rerank.links import Pairs
 from hyperrec.rerank.matrices import kept
@@ -25,6 +23,7 @@ from hyperrec.rerank.vectors import ItemVectors
 from hyperrec.run.contents import RERANKER, Contents
 from hyperrec.run.predict import scores
 from hyperrec.run.requests import Request
+from hyperrec.run.saved_models import restored
 
 
 class Lists(NamedTuple):
@@ -51,9 +50,26 @@ class Asked(NamedTuple):
 
 
 class Serving:
-    def __init__(self, contents: Contents, outputs: Outputs, scenario: int, device: str) -> None:
+    """Answers requests in one scenario.
+
+    Args:
+        contents: the run.
+        outputs: its vectors or counts, as they are in that scenario.
+        scenario: the scenario's number, or -1 for none.
+        device: where to rank.
+        plugins: the user's, of which a history encoder is needed to read a history.
+    """
+
+    def __init__(
+        self,
+        contents: Contents,
+        outputs: Outputs,
+        scenario: int,
+        device: str,
+        plugins: Sequence[Plugin],
+    ) -> None:
         self.contents, self.outputs = contents, outputs
-        self.scenario, self.device = scenario, device
+        self.scenario, self.device, self.plugins = scenario, device, plugins
         self._cosines: dict[str, tuple[np.ndarray, Ranker]] = {}
 
     def recommend(
@@ -94,24 +110,21 @@ class Serving:
         return score_parts(self.reranker, self.queries(request, self.read(request)), item)
 
     def read(self, request: Request) -> Asked:
+        """The queries' votes or vectors. A user with no new events has those that the run keeps."""
         if isinstance(self.outputs, Counts):
             histories = request.histories
             return Asked(self.outputs.voters(histories), np.diff(histories.liked.indptr) == 0)
-        user = request.user
+        user, live = request.user, request.live
         vectors = self.outputs.users["known"][user]
         fallback = self.outputs.fallback["known"][user] | (user < 0)
-        if request.live is None and user.min(initial=0) >= 0:
-            return Asked(vectors, fallback)
-        if request.live is None:
-            vectors[user < 0] = self._read(request.known.of_users(np.array([-1])))[0]
-            return Asked(vectors, fallback)
-        now, blank = self._read(request.histories)
-        if len(known := np.flatnonzero(~fallback)):
-            # A user moves as the history's reading does, and so keeps what the user tasks said.
-            then, was_blank = self._read(request.stored.of_users(known))
-            moved = np.where(was_blank[:, None], now[known], vectors[known] + now[known] - then)
-            now[known] = np.where(blank[known, None], vectors[known], moved)
-        return Asked(now, fallback & blank)
+        if live is not None and len(moved := np.flatnonzero(~live.empty)):
+            histories = (
+                request.histories if len(moved) == len(user) else request.histories.take(moved)
+            )
+            vectors[moved], fallback[moved] = self._inference.users(histories)
+        if (strangers := (user < 0) & (live is None or live.empty)).any():
+            vectors[strangers] = self._inference.fallback(np.array([self.scenario])).numpy()
+        return Asked(vectors, fallback)
 
     def queries(self, request: Request, asked: Asked) -> Queries:
         in_cart = None if request.cart is None else np.diff(request.cart.indptr) > 0
@@ -132,25 +145,15 @@ class Serving:
 
     @cached_property
     def reranker(self) -> Reranker | None:
-        if RERANKER not in self.contents.manifest:
+        if not self.contents.manifest.reranker:
             return None
-        record = Record.model_validate(self.contents.manifest[RERANKER])
+        record = Record.model_validate(self.contents.manifest.reranker)
         arrays, items = self.contents.output_group(RERANKER), None
         if isinstance(self.outputs, Vectors):
             items = ItemVectors(self.outputs.nodes["item"], self._ranker, arrays["untrained"])
         graph = graph_of(under("graph", arrays), record)
         retriever = Retriever(graph, record.signals, items, record.candidates)
         return Reranker(retriever, scorer_of(under("weights", arrays), record))
-
-    def _read(self, histories: Histories) -> tuple[np.ndarray, np.ndarray]:
-        """Vectors from the histories alone, and a mask of those that are the fallback."""
-        assert isinstance(self.outputs, Vectors)
-        own = None
-        if str(self.scenario) in self.outputs.scenario_items:
-            own = self.contents.occurs_in(self.scenario)[histories.item]
-        items = torch.from_numpy(self.outputs.nodes["item"])
-        vectors, blank = self._snapshot.users(histories, items, own)
-        return (vectors + self._shift).numpy(), blank.numpy()
 
     @cached_property
     def _ranker(self) -> Ranker:
@@ -160,30 +163,8 @@ class Serving:
         )
 
     @cached_property
-    def _snapshot(self) -> Snapshot:
-        snapshots = restore(self.contents)
-        return snapshots.get(str(self.scenario), snapshots[EVERYWHERE])
-
-    @cached_property
-    def _shift(self) -> torch.Tensor | float:
-        return self._snapshot.shift(self.scenario)
-
-
-def recipe_of(contents: Contents) -> Recipe:
-    return RECIPES[contents.manifest["recipe"]].parse(contents.manifest["settings"], "the run")
-
-
-def restore(contents: Contents) -> dict[str, Snapshot]:
-    manifest = contents.manifest
-    if not (
-        keys := dict.fromkeys(name.partition("/")[0] for name in contents.output_group("snapshots"))
-    ):
-        raise HyperrecError(
-            f"this run, of hyperrec {manifest['hyperrec']}, kept too little to read new histories "
-            "or to place new items; train it again, with --warm-start"
+    def _inference(self) -> Inference:
+        key = str(self.scenario)
+        return restored(
+            self.contents, key if key in self.contents.manifest.models else EVERYWHERE, self.plugins
         )
-    recipe = recipe_of(contents)
-    return {
-        key: recipe.restore(contents.output_group(f"snapshots/{key}"), manifest["chosen"])
-        for key in keys
-    }

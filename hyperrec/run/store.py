@@ -27,8 +27,9 @@ from hyperrec.files import (
     staged,
     staging_folder,
 )
-from hyperrec.run.contents import ARRAYS, FILES, FORMAT, MANIFEST, TABLES, Contents
+from hyperrec.run.contents import ARRAYS, FILES, MANIFEST, TABLES, Contents
 from hyperrec.run.damage import signs_of_damage
+from hyperrec.run.manifest import FORMAT, Manifest
 
 CHECKPOINT = "hyperrec-checkpoint.safetensors"
 _CHECKSUMS = "checksums"
@@ -86,7 +87,7 @@ def write(contents: Contents, folder: Path) -> None:
         for name, table in contents.tables.items():
             table.to_parquet(staging / f"{name}.parquet", index=False)
         sums = {path.name: checksum(path) for path in sorted(staging.iterdir())}
-        manifest = json.loads(json.dumps(contents.manifest))  # as a reader will see it
+        manifest = json.loads(json.dumps(contents.manifest.model_dump()))  # as a reader will see it
         sums[MANIFEST] = _manifest_checksum(manifest)
         seal(staging / MANIFEST, json.dumps(manifest | {_CHECKSUMS: sums}, indent=1))
 
@@ -103,10 +104,6 @@ def read(folder: Path) -> Contents:
         else:
             if _current(folder) == found:
                 return contents
-
-
-def read_manifest(folder: Path) -> dict[str, Any]:
-    return _parse(folder, _require_run(folder))[0]
 
 
 def _read(folder: Path, found: _ManifestFile) -> Contents:
@@ -126,12 +123,14 @@ def _read(folder: Path, found: _ManifestFile) -> Contents:
 
     arrays = {name: opened(load_file, f"{name}.safetensors") for name in ARRAYS}
     tables = {name: opened(pd.read_parquet, f"{name}.parquet") for name in TABLES}
-    contents = Contents(manifest, arrays, tables)
-    if sums is None:
-        with _undamaged(folder):
-            for sign in signs_of_damage(contents):
-                raise ValueError(sign)
-    return contents
+    with _undamaged(folder):
+        if sums is not None:
+            return Contents(Manifest(**manifest), arrays, tables)
+        for sign in signs_of_damage(manifest["nodes"], arrays, tables["nodes"]):
+            raise ValueError(sign)
+        from hyperrec.run.migration import migrated  # it imports torch, which is slow
+
+        return migrated(manifest, arrays, tables)
 
 
 def _current(folder: Path) -> _ManifestFile | None:
@@ -157,7 +156,7 @@ def _parse(folder: Path, found: _ManifestFile) -> tuple[dict[str, Any], dict[str
     """The manifest, and apart from it the checksums by file name, if the run has them."""
     with _undamaged(folder / MANIFEST):
         manifest = json.loads(found.text)
-        if (version := manifest["format"]) in range(1, FORMAT + 1):  # each only adds to the last
+        if (version := manifest["format"]) in range(1, FORMAT + 1):
             if version < _FIRST_FORMAT_WITH_CHECKSUMS and _CHECKSUMS not in manifest:
                 return manifest, None
             sums = manifest.pop(_CHECKSUMS)

@@ -9,30 +9,36 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 
 from hyperrec import __version__
+from hyperrec.baselines.counting import without_votes
 from hyperrec.console import Reporter
 from hyperrec.data import Histories, Part, Split
+from hyperrec.data.popularity import popularity
 from hyperrec.data.scored import scored_rows
 from hyperrec.data.split import describe_split
 from hyperrec.data.train import tables_not_split
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.mappings import within
+from hyperrec.models.trainer import Result
 from hyperrec.plugins import Plugin
-from hyperrec.ranking.outputs import Outputs, Vectors
+from hyperrec.ranking.outputs import Vectors
 from hyperrec.recipes import Recipe
-from hyperrec.recipes.counting import popularity, without_votes
+from hyperrec.run import contents as saved
 from hyperrec.run import record, store, warm
 from hyperrec.run.baselines import best_baseline
 from hyperrec.run.building import Builder, Built
 from hyperrec.run.catalogue import retirement_notes
-from hyperrec.run.contents import LONGEST_LIST, RERANKER, Contents, collect
+from hyperrec.run.contents import LONGEST_LIST, Contents
 from hyperrec.run.identity import identity_of, require_agreement
+from hyperrec.run.inspection import reading_notes
+from hyperrec.run.manifest import Manifest
 from hyperrec.run.refit import Measured
 from hyperrec.run.reranking import Reranking
 from hyperrec.run.run import Run
-from hyperrec.run.survey import reading_notes
+from hyperrec.run.saved_models import state_arrays, weights_of
 from hyperrec.tasks import Task
 from hyperrec.training import Checkpoint, train
 from hyperrec.training.checkpoint import require_same
@@ -42,12 +48,14 @@ from hyperrec.training.team import Team
 
 class _Trained(NamedTuple):
     built: Built
-    outputs: Outputs
-    manifest: dict[str, Any]
+    result: Result
+    manifest: Manifest
 
 
 @dataclass(frozen=True)
 class Training:
+    """The arguments of `fit`, once they are checked, and the steps that follow from them."""
+
     tasks: Sequence[Task]
     plugins: Sequence[Plugin]
     seed: int
@@ -64,8 +72,9 @@ class Training:
     seconds: dict[str, float] = field(default_factory=dict)
 
     def run(self, config: Recipe, split: Split) -> Run:
+        """Train a recipe on a split, and write the run if there is a folder."""
         with seeded(self.seed, self.device):
-            return Run(self._run(config, split))
+            return Run(self._run(config, split), plugins=self.plugins)
 
     def _run(self, config: Recipe, asked: Split) -> Contents:
         if not asked.training_rows.any():
@@ -90,34 +99,33 @@ class Training:
         if done := self._finished(identity):
             return done
 
-        result, lists = self._measure(builder.config, built, histories, scored, identity, refits)
-        reranking = None
+        final, arrays = self._measure(builder.recipe, built, histories, scored, identity, refits)
+        manifest, reranking = final.manifest, None
         if settings := config.reranker:
             with self._timed("rerank"):
-                reranking = Reranking.train(settings, built, result.outputs, histories, self.seed)
-            lists |= within("reranked", reranking.lists)
-            result.manifest.update(self._reranked(result, reranking, histories))
-        if self.baselines and result.manifest["metrics"]:
+                outputs = final.result.outputs
+                reranking = Reranking.train(settings, built, outputs, histories, self.seed)
+            arrays |= within("reranked", reranking.lists)
+            manifest.vectors = manifest.metrics if isinstance(outputs, Vectors) else {}
+            manifest.metrics = record.figures(reranking.lists, histories, manifest.scenarios)
+            self._note(manifest, reranking.fitted.describe())
+            del outputs
+        if self.baselines and manifest.metrics:
             with self._timed("baselines"):
-                baseline = best_baseline(config, built.model.problem, asked, histories)
-            result.manifest["baseline"] = baseline
+                manifest.baseline = best_baseline(config, built.trainer.problem, asked, histories)
         if refits:
-            measured = Measured.of(built, result.manifest)
-            del built, result
-            gc.collect()  # a model's stages refer to it, and its hypergraphs are large
+            measured = Measured.of(built, manifest)
+            del built, final
+            gc.collect()  # a trainer's stages refer to it, and its hypergraphs are large
             with self._timed("refit"):
-                result = self._refit(builder, measured, serving, histories["known"])
+                final = self._refit(builder, measured, serving, histories["known"])
 
-        (model, compiled, _), outputs, manifest = result
-        self.reporter.say(*(late_notes := record.check_outputs(outputs)))
-        manifest["notes"] += late_notes
-        rows = warm.trained_rows(serving, self.source)
+        self._note(final.manifest, *record.check_outputs(final.result.outputs))
         if reranking:
             with self._timed("links"):
-                manifest[RERANKER], arrays = reranking.saved(serving if refits else None)
-            lists |= arrays
-        kept = histories, outputs, lists, rows, self.standing
-        contents = collect(manifest, split, compiled, model, *kept)
+                final.manifest.reranker, of_reranker = reranking.saved(serving if refits else None)
+            arrays |= of_reranker
+        contents = self._contents(final, split, serving, histories, arrays)
         if self.folder is not None:
             store.write(contents, self.folder)
         return contents
@@ -127,13 +135,13 @@ class Training:
         if source and warm.same_model(config, source.manifest) and not split.rows(Part.VALID).any():
             config = config.settled(source.manifest)
         with self._timed("text"):
-            pretrained = config.pretrained(split, self.device, self.reporter)
-        return Builder(config, pretrained, self.tasks, self.plugins, self.seed, source, self.device)
+            loaded = config.load(split, self.device, self.reporter)
+        return Builder(config, loaded, self.tasks, self.plugins, self.seed, source, self.device)
 
     def _identity(self, builder: Builder, built: Built) -> dict[str, Any]:
         start = self.source.contents.arrays["weights"] if self.source else {}
-        inputs = built.model.problem.split, built.compiled, builder.pretrained
-        return identity_of(builder.config, self.seed, *inputs, self.plugins, start)
+        inputs = built.trainer.problem.split, built.compiled, builder.loaded
+        return identity_of(builder.recipe, self.seed, *inputs, self.plugins, start)
 
     def _finished(self, identity: dict[str, Any]) -> Contents | None:
         """The run that is to be resumed, if it is whole already."""
@@ -141,7 +149,7 @@ class Training:
         folder, done = self.folder, None
         if folder and self.resume and not self.overwrite and store.is_finished(folder):
             done = store.read(folder)
-            require_same(done.manifest["identity"], identity, folder)
+            require_same(done.manifest.identity, identity, folder)
             self.reporter.say(f"{folder} is already finished")
         return self.team.from_leader(done)
 
@@ -155,8 +163,8 @@ class Training:
         refits: bool,
     ) -> tuple[_Trained, dict[str, np.ndarray]]:
         """With `refits`, also its lists by part, since the vectors that made them will be gone."""
-        (model, compiled, notes), problem = built, built.model.problem
-        split, stages, say = problem.split, model.stages(), self.reporter.say
+        (trainer, compiled, notes), problem = built, built.trainer.problem
+        split, stages, say = problem.split, trainer.stages(), self.reporter.say
         if self.team.size > 1 and not any(stage.divide for stage in stages):
             notes.append(f"{config.name} cannot share its work, so each process does all of it")
         checkpoint = Checkpoint(self.folder / store.CHECKPOINT, identity) if self.folder else None
@@ -167,64 +175,84 @@ class Training:
 
         with self._timed("train"):
             warmed = self.source is not None
-            log = train(model, stages, self.seed, checkpoint, self.reporter, warmed, self.team)
+            log = train(trainer, stages, self.seed, checkpoint, self.reporter, warmed, self.team)
         with self._timed("vectors"):
             # The measured model's vectors of all users would only be thrown away.
             asked = histories | ({"known": histories["known"].sample(1)} if refits else {})
-            outputs, of_model = built.outputs(asked)
-        late_notes = [note for note in model.notes() if note not in notes]
-        say(*late_notes)
-        record.check_outputs(outputs)
+            result, of_model = built.result(asked)
+        record.check_outputs(result.outputs)
         with self._timed("evaluate"):
-            metrics, lists = record.metrics(outputs, histories, problem, LONGEST_LIST * refits)
+            metrics, lists = record.metrics(
+                result.outputs, histories, problem, LONGEST_LIST * refits
+            )
             popular, _ = record.metrics(without_votes(popularity(split)), histories, problem)
-            ratings = record.ratings(model, scored)
-        manifest = {
-            "hyperrec": __version__,
-            "recipe": config.name,
-            "settings": config.model_dump(),
-            "seed": self.seed,
-            "data_options": split.data.options.model_dump(exclude_defaults=True),
-            **split.record(),
-            "scenarios": split.data.scenarios,
-            "event_kinds": split.data.event_kinds,
-            "not_split": [name for name in tables_not_split(split) if config.reads_tasks],
-            "plugins": [plugin.record() for plugin in self.plugins],
-            **of_model,
-            "metrics": metrics,
-            "popularity": popular,
-            **ratings,
-            "notes": notes + late_notes,
-            "identity": identity,
-            "seconds": self.seconds,
-            "log": log,
-        }
+            ratings = record.ratings(trainer, scored)
+        manifest = Manifest(
+            hyperrec=__version__,
+            recipe=config.name,
+            settings=config.model_dump(),
+            seed=self.seed,
+            notes=notes,
+            data_options=split.data.options.model_dump(exclude_defaults=True),
+            nodes={node: len(ids) for node, ids in split.data.vocabularies.items()},
+            scenarios=split.data.scenarios,
+            event_kinds=split.data.event_kinds,
+            not_split=[name for name in tables_not_split(split) if config.reads_tasks],
+            plugins=[plugin.record() for plugin in self.plugins],
+            metrics=metrics,
+            popularity=popular,
+            identity=identity,
+            log=log,
+            **split.record() | of_model | ratings,
+        )
+        self._note(manifest, *(note for note in trainer.notes() if note not in notes))
         kept = {part: items.astype(np.int32) for part, items in lists.items() if refits}
-        return _Trained(built, outputs, manifest), within("lists", kept)
-
-    def _reranked(
-        self, measured: _Trained, reranking: Reranking, histories: Mapping[str, Histories]
-    ) -> dict[str, Any]:
-        """The manifest's figures, and beside them those of the vectors alone."""
-        manifest, note = measured.manifest, reranking.fitted.describe()
-        self.reporter.say(note)
-        return {
-            "metrics": record.figures(reranking.lists, histories, manifest["scenarios"]),
-            "vectors": manifest["metrics"] if isinstance(measured.outputs, Vectors) else {},
-            "notes": [*manifest["notes"], note],
-        }
+        return _Trained(built, result, manifest), within("lists", kept)
 
     def _refit(
         self, builder: Builder, measured: Measured, split: Split, known: Histories
     ) -> _Trained:
         """It has no checkpoint: it is brief, and a resumed run gets here from the last one."""
         built, stages, note = measured.successor(builder, split)
-        log = train(built.model, stages, self.seed, None, self.reporter, team=self.team)
-        outputs, facts = built.outputs({"known": known})
-        self.reporter.say(note)
-        facts |= {"figures_from": "before the refit", "refit": {"log": log}}
-        facts["notes"] = [*measured.manifest["notes"], note]
-        return _Trained(built, outputs, measured.manifest | facts)
+        log = train(built.trainer, stages, self.seed, None, self.reporter, team=self.team)
+        result, facts = built.result({"known": known})
+        facts |= {"figures_from": "before the refit", "refit_log": log}
+        self._note(manifest := measured.manifest.model_copy(update=facts), note)
+        return _Trained(built, result, manifest)
+
+    def _contents(
+        self,
+        final: _Trained,
+        split: Split,
+        serving: Split,
+        histories: Mapping[str, Histories],
+        more_outputs: Mapping[str, np.ndarray],
+    ) -> Contents:
+        """`split` is the one that was measured, and `serving` that of the final model."""
+        ((trainer, compiled, _), (outputs, served, of_encoders), manifest), data = final, split.data
+        weights, manifest.models, manifest.layout = weights_of(trainer, served)
+        manifest.seconds = self.seconds
+        arrays = {
+            "weights": weights,
+            "outputs": {
+                **saved.output_arrays(outputs),
+                **state_arrays(served),
+                **of_encoders,
+                **more_outputs,
+            },
+            "histories": saved.history_arrays(histories),
+            "hypergraphs": saved.graph_arrays(compiled),
+        }
+        part = pd.Categorical.from_codes(split.part, [part.name.lower() for part in Part])
+        events = saved.kept_events(data.interactions, data.options)
+        tables = saved.name_tables(data.vocabularies, compiled, self.standing)
+        tables["events"] = events.assign(part=part, feedback=data.feedback)
+        tables["trained"] = warm.trained_rows(serving, self.source).reset_index(drop=True)
+        return Contents(manifest, arrays, tables)
+
+    def _note(self, manifest: Manifest, *notes: str) -> None:
+        self.reporter.say(*notes)
+        manifest.notes = [*manifest.notes, *notes]
 
     @contextmanager
     def _timed(self, name: str) -> Iterator[None]:

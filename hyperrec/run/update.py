@@ -4,12 +4,9 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
-from torch import Tensor
 
 from hyperrec import __version__
 from hyperrec.console import Reporter
@@ -17,12 +14,10 @@ from hyperrec.data import Dataset, Histories, Split, Train
 from hyperrec.data.event_columns import event_columns
 from hyperrec.data.feedback import FeedbackRule
 from hyperrec.errors import HyperrecError, listing
-from hyperrec.hypergraph import TypedHypergraph
 from hyperrec.mappings import within
-from hyperrec.plugins import Addition, gather
-from hyperrec.ranking.outputs import Counts, Vectors
-from hyperrec.recipes.placing import place
-from hyperrec.recipes.snapshot import EVERYWHERE, NewItems, Snapshot, padded
+from hyperrec.plugins import Addition, Plugin, gather
+from hyperrec.ranking.outputs import Counts
+from hyperrec.recipes import RECIPES
 from hyperrec.rerank.graph import GraphBuilder, LiveGraph
 from hyperrec.rerank.saved import Record, graph_arrays
 from hyperrec.run import contents as saved
@@ -33,9 +28,12 @@ from hyperrec.run.fit import as_dataset
 from hyperrec.run.growth import grown_tasks
 from hyperrec.run.held_out import LISTS
 from hyperrec.run.later_files import load_later
+from hyperrec.run.manifest import Manifest, Update
 from hyperrec.run.new_events import joined_events
+from hyperrec.run.new_vectors import NewVectors
 from hyperrec.run.run import Run, load_run
-from hyperrec.run.serving import recipe_of, restore
+from hyperrec.run.saved_models import state_arrays
+from hyperrec.tasks import Task
 
 
 def update(
@@ -53,18 +51,32 @@ def update(
     The reranker's links and trends follow the new events, so every user's list may change.
 
     Args:
+        run: the run, or its folder. It is not changed.
         data: the new rows, with or without the old. A path is read with the run's own options.
-        plugins: the run's custom tasks, or the files that hold them.
+        plugins: the run's custom tasks and plug-ins, or the files that hold them. By default those
+            that the run was trained or opened with.
         retire: whether the items that the catalogue no longer lists have left it, and are never
             recommended. By default they have, unless the file holds only additions.
+        out: a folder for the new run.
+        overwrite: replace a run that `out` already holds.
+        verbose: say on stderr what was added.
+
+    Example:
+        >>> today = pd.DataFrame({"user": ["ann"], "item": ["i1"], "position": [0]})
+        >>> later = hr.update(run, hr.Dataset(today), verbose=False)
+        >>> later.recommend("ann", k=1)["fallback"].item()
+        False
     """
     run, reporter = run if isinstance(run, Run) else load_run(run), Reporter(verbose)
     with ExitStack() as stack:
         folder = stack.enter_context(store.claim(Path(out), overwrite)) if out else None
         if isinstance(data, str | PathLike):
             data = load_later(run, path=data)
-        updated = Run(_Update(run, as_dataset(data), plugins, retire, reporter).contents())
-        reporter.say(*updated.manifest["updates"][-1]["notes"])
+        tasks, plugged = gather(plugins)
+        plugged = plugged or list(run.plugins)
+        contents = _Update(run, as_dataset(data), tasks, retire).contents(plugged, reporter)
+        updated = Run(contents, plugins=plugged)
+        reporter.say(*updated.manifest.updates[-1].notes)
         if folder:
             store.write(updated.contents, folder)
     return updated
@@ -73,15 +85,8 @@ def update(
 class _Update:
     """New nodes are numbered after the old, so that all which the run holds keeps its place."""
 
-    def __init__(
-        self,
-        run: Run,
-        data: Dataset,
-        plugins: Addition | Iterable[Addition],
-        retire: bool | None,
-        reporter: Reporter,
-    ) -> None:
-        self.run, self.counts = run, run.manifest["nodes"]
+    def __init__(self, run: Run, data: Dataset, tasks: list[Task], retire: bool | None) -> None:
+        self.run, self.counts = run, run.manifest.nodes
         self.nodes = {node: run.vocabulary(node) for node in self.counts}
         given = {node: data.vocabularies[node].ids for node in ("user", "item")}
         if all((self.nodes[node].nums(ids) < 0).all() for node, ids in given.items()):
@@ -89,36 +94,35 @@ class _Update:
         _refuse_guests(run, data)
         for node, ids in given.items():
             self.nodes[node] = self.nodes[node].extended(ids)
-        self.scenarios = list(dict.fromkeys([*run.manifest["scenarios"], *data.scenarios]))
+        self.scenarios = list(dict.fromkeys([*run.manifest.scenarios, *data.scenarios]))
         data = data.read_by(_rule_of(run, data))
         self.events, self.is_new = joined_events(run, data, self.nodes)
         mostly_new = self.is_new.sum() > len(data.interactions) / 2
         self.standing = standing(data, self.nodes["item"], run, retire, mostly_new)
         self.user, self.item = (self.nodes[node].nums(self.events[node]) for node in given)
         kinds = self.events["event"].dropna().unique() if "event" in self.events else []
-        self.kinds = list(dict.fromkeys([*run.manifest.get("event_kinds", []), *kinds]))
+        self.kinds = list(dict.fromkeys([*run.manifest.event_kinds, *kinds]))
         feedback, names = self.events["feedback"].to_numpy(), (self.kinds, self.scenarios)
         self.columns = event_columns(self.events, self.user, feedback, *names, run.contents.options)
         self.known = self._histories(np.ones(len(self.events), dtype=bool))
 
-        train = Train(Split.whole(data))
-        self.tasks, self.unknown = grown_tasks(run, self.nodes, train, gather(plugins)[0])
-        rows = data.vocabularies["item"].nums(self.nodes["item"].ids[self.counts["item"] :])
-        graphs = TypedHypergraph(self.tasks, torch.device("cpu"))
-        self.new = NewItems(graphs, data.items.take(rows), reporter)
+        self.train = Train(Split.whole(data))
+        self.tasks, self.unknown = grown_tasks(run, self.nodes, self.train, tasks)
 
-    def contents(self) -> saved.Contents:
-        old, before = self.run.contents, self.run.contents.outputs()
+    def contents(self, plugins: list[Plugin], reporter: Reporter) -> saved.Contents:
+        old, manifest, before = self.run.contents, self.run.manifest, self.run.contents.outputs()
         if isinstance(before, Counts):
-            counts = recipe_of(old).recounted(before, self._past(), old.manifest.get("chosen", {}))
-            arrays, notes = saved.output_arrays(counts), []
+            recipe = RECIPES[manifest.recipe].parse(manifest.settings, "the run")
+            arrays = saved.output_arrays(recipe.recounted(before, self._past(), manifest.chosen))
+            notes = []
         else:
-            outputs, snapshots = self._vectors(before)
-            arrays = saved.output_arrays(outputs) | saved.snapshot_arrays(snapshots)
-            notes = record.check_outputs(outputs)
-        for group in ("ratings", "said", RERANKER, *LISTS):
+            new = NewVectors(old, self.nodes, self.tasks, self.train, plugins, reporter)
+            outputs, served = new.after(self.known, self.user[self.is_new])
+            arrays = saved.output_arrays(outputs) | state_arrays(served)
+            notes = new.notes() + record.check_outputs(outputs)
+        for group in ("encoders", RERANKER, *LISTS):
             arrays |= within(group, old.output_group(group))
-        if RERANKER in old.manifest:
+        if manifest.reranker:
             arrays |= within(f"{RERANKER}/graph", graph_arrays(self._live_graph()))
         held_out = {part: old.histories(part) for its in LISTS for part in old.output_group(its)}
         return saved.Contents(
@@ -136,15 +140,15 @@ class _Update:
 
     def _past(self) -> Histories:
         """All events but those that the user marked as `test`."""
-        given = self.run.manifest["split"]["method"] == "given"
+        given = self.run.manifest.split.method == "given"
         return self._histories(((self.events["part"] != "test") | (not given)).to_numpy())
 
     def _live_graph(self) -> LiveGraph:
-        record = Record.model_validate(self.run.manifest[RERANKER])
+        record = Record.model_validate(self.run.manifest.reranker)
         builder = GraphBuilder(record.signals, record.tasks, self.scenarios)
         return builder.build(self._past(), {c.task.name: c.whole for c in self.tasks})
 
-    def _manifest(self, notes: list[str]) -> dict[str, Any]:
+    def _manifest(self, notes: list[str]) -> Manifest:
         manifest = self.run.manifest
         added = {f"{node}s": len(self.nodes[node]) - self.counts[node] for node in ("item", "user")}
         added["events"] = int(self.is_new.sum())
@@ -158,84 +162,23 @@ class _Update:
             *unknown,
             *notes,
         ]
-        facts: dict[str, Any] = added | {
-            "unknown": {task: len(x) for task, x in self.unknown.items()},
-            "notes": notes,
-        }
         ids = [self.events[["user", "item"]], *(its.ids for its in self.nodes.values())]
         ids.append(self.nodes["item"].ids[self.standing["retired"]])
-        facts["digest"] = str([int(pd.util.hash_pandas_object(its).sum()) for its in ids])
-        return manifest | {
+        digest = str([int(pd.util.hash_pandas_object(its).sum()) for its in ids])
+        counts = {task: len(names) for task, names in self.unknown.items()}
+        changes = {
             "hyperrec": __version__,
-            "format": saved.FORMAT,
             "nodes": {node: len(ids) for node, ids in self.nodes.items()},
-            "measured_items": manifest.get("measured_items", self.counts["item"]),
+            "measured_items": manifest.measured_items or self.counts["item"],
             "scenarios": self.scenarios,
             "event_kinds": self.kinds,
-            "figures_from": manifest.get("figures_from", "before the update"),
-            "updates": [*manifest.get("updates", []), facts],
+            "figures_from": manifest.figures_from or "before the update",
+            "updates": [
+                *manifest.updates,
+                Update(**added, unknown=counts, notes=notes, digest=digest),
+            ],
         }
-
-    @torch.no_grad()
-    def _vectors(self, before: Vectors) -> tuple[Vectors, dict[str, Snapshot]]:
-        snapshots, items, users, lost = restore(self.run.contents), {}, {}, {}
-        for key, snapshot in snapshots.items():
-            old = before if key == EVERYWHERE else before.within(int(key))
-            items[key] = torch.from_numpy(old.nodes["item"])
-            lost[key] = torch.zeros(0, dtype=torch.bool)
-            if len(self.new.table):
-                snapshots[key], added, lost[key] = snapshot.extended(items[key], self.new)
-                items[key] = torch.cat([items[key], added])
-            users[key] = self._users(snapshots[key], key, items[key], old)
-        (known, fallback), own = users.pop(EVERYWHERE), items.pop(EVERYWHERE)
-        return Vectors(
-            before.nodes | {"item": own.numpy()},
-            before.unplaced | {"item": np.append(before.unplaced["item"], lost[EVERYWHERE])},
-            {"known": known},
-            {"known": fallback},
-            before.shifts,
-            {key: x.numpy() for key, x in items.items()},
-            {key: x for key, (x, _) in users.items()},
-        ), snapshots
-
-    def _users(
-        self, snapshot: Snapshot, key: str, items: Tensor, old: Vectors
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """A user moves as the history's reading does, and so keeps what the user tasks said."""
-        count, scenario = len(self.nodes["user"]), -1 if key == EVERYWHERE else int(key)
-        vectors = padded(torch.from_numpy(old.users["known"]), count)
-        fallback = np.pad(
-            old.fallback["known"], (0, count - self.counts["user"]), constant_values=True
-        )
-        changed = np.union1d(self.user[self.is_new], np.arange(self.counts["user"], count))
-        if not len(changed):
-            return vectors.numpy(), fallback
-
-        def read(events: np.ndarray) -> tuple[Tensor, Tensor]:
-            histories, inside = self._histories(events).take(changed), None
-            if key != EVERYWHERE:
-                inside = (self.events["scenario"] == self.scenarios[scenario]).to_numpy()[events][
-                    histories.event_row
-                ]
-            users, blank = snapshot.users(histories, items, inside)
-            return users + snapshot.shift(scenario), blank
-
-        (then, was_blank), (now, blank) = read(~self.is_new), read(np.ones_like(self.is_new))
-        rows = torch.from_numpy(changed)
-        moved = torch.where(was_blank[:, None], now, vectors[rows] + (now - then))
-        stays = blank & torch.from_numpy(~fallback[changed])
-        vectors[rows] = torch.where(stays[:, None], vectors[rows], moved)
-        fallback[changed] &= blank.numpy()
-
-        newcomers, graphs = (
-            np.flatnonzero(fallback[self.counts["user"] :]) + self.counts["user"],
-            self.new.graphs,
-        )
-        if len(newcomers) and not fallback.all():
-            placed, lost = place(vectors, torch.from_numpy(~fallback), graphs.over("user").values())
-            newcomers = newcomers[~lost.numpy()[newcomers]]
-            vectors[newcomers], fallback[newcomers] = placed[newcomers], False
-        return vectors.numpy(), fallback
+        return manifest.model_copy(update=changes)
 
     def _histories(self, events: np.ndarray) -> Histories:
         weight = (
@@ -259,7 +202,7 @@ def _refuse_guests(run: Run, data: Dataset) -> None:
 
 def _rule_of(run: Run, data: Dataset) -> FeedbackRule:
     """A day's rows are too few to tell a log's target or its scale, so the run's rule holds."""
-    rule = FeedbackRule(**run.manifest.get("feedback", {"all_rows": True}))
+    rule = run.manifest.rule
     if rule.targets is None and not rule.all_rows and "event" in data.interactions:
         raise HyperrecError(
             "the data has kinds of events, and the run's had none; train it again, with "

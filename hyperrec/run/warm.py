@@ -1,6 +1,6 @@
 """Starting from another run: vectors follow their names, and its training rows are not scored."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -9,12 +9,14 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from hyperrec.data import Dataset, Part, Split, Vocabulary
+from hyperrec.data import Part, Split, Vocabulary
 from hyperrec.data.groups import distinct, first_rows
 from hyperrec.data.times import as_numbers
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.mappings import flatten
-from hyperrec.recipes import Model, Recipe
+from hyperrec.models.trainer import ModelTrainer, Trainer
+from hyperrec.recipes import Recipe
+from hyperrec.run.manifest import Manifest
 from hyperrec.run.run import Run
 from hyperrec.run.same_events import found_in, pair_codes
 from hyperrec.tasks import Bins, CompiledTask, Task
@@ -23,14 +25,11 @@ _FEWEST_QUERIES = 200
 """With fewer that a warm start has not trained on, validation would pick by luck."""
 
 
-def same_model(config: Recipe, manifest: Mapping[str, Any]) -> bool:
+def same_model(recipe: Recipe, manifest: Manifest) -> bool:
     """Whether the warm start's weights are all that the model has, and so need little training."""
-    ours, theirs = (
-        flatten(x.get("model", {})) for x in (config.model_dump(), manifest["settings"])
-    )
-    chosen = manifest.get("chosen", {})
-    alike = all(value in (theirs.get(key), chosen.get(key)) for key, value in ours.items())
-    return alike and config.name == manifest["recipe"] and "parts" in manifest
+    ours, theirs = (flatten(x.get("model", {})) for x in (recipe.model_dump(), manifest.settings))
+    alike = all(x in (theirs.get(key), manifest.chosen.get(key)) for key, x in ours.items())
+    return alike and recipe.name == manifest.recipe and bool(manifest.models)
 
 
 def worth_holding_out(split: Split, trained: np.ndarray, refit: bool) -> tuple[Split, list[str]]:
@@ -57,44 +56,46 @@ def _worth_validating(split: Split, trained: np.ndarray) -> tuple[Split, list[st
 
 
 @torch.no_grad()
-def fill(model: Model, data: Dataset, compiled: list[CompiledTask], source: Run) -> list[str]:
-    """Copy the source's weights into the model. Returns notes on what was taken."""
-    notes, weights, layout = [], source.contents.arrays["weights"], source.manifest
-    anew = []
+def fill(trainer: Trainer, compiled: list[CompiledTask], source: Run) -> list[str]:
+    """Copy the source's weights into the trainer's model. Returns notes on what was taken."""
+    notes, anew, weights, layout = [], [], source.contents.arrays["weights"], source.manifest.layout
+    if not (
+        isinstance(trainer, ModelTrainer) and trainer.model.id_tables().keys() & layout.id_tables
+    ):
+        raise HyperrecError(
+            "a warm start needs ID tables, in its run and in the recipe that takes it"
+        )
+    model, data = trainer.model, trainer.problem.split.data
     for node, table in model.id_tables().items():
-        if (name := layout["id_tables"].get(node)) is None:
+        if (name := layout.id_tables.get(node)) is None:
             continue
         if (width := weights[name].shape[1]) != table.dim:
             raise HyperrecError(
                 f"the warm start's ID vectors have width {width} and the model's {table.dim}; "
-                f"set model.dim={width}, or {2 * width} with model.text=precise"
+                f"set model.dim={width * model.config.dim // table.dim}"  # type: ignore[attr-defined]
             )
         rows = source.vocabulary(node).nums(data.vocabularies[node].ids)
         found = copy_rows(weights[name], rows, table.weight)
         if not found:
             anew.append(f"{node}s")
         notes.append(f"warm start: {found:,} {node}s matched, {len(rows) - found:,} new")
-    if not notes:
-        raise HyperrecError(
-            "a warm start needs ID tables, in its run and in the recipe that takes it"
-        )
 
     names = {c.task.name: c for c in compiled}
     for task, vectors in model.hyperedge_tables().items():
-        name = layout.get("hyperedge_tables", {}).get(task)
+        name = layout.hyperedge_tables.get(task)
         if name and weights[name].shape[1] == vectors.shape[1]:
             rows = Vocabulary(source.contents.hyperedges(task)).nums(names[task].hyperedges.ids)
             found = copy_rows(weights[name], rows, vectors)
             notes.append(f"warm start: {found:,} of the {len(rows):,} hyperedges of {task} matched")
 
     for part, parameters in model.parts().items():
-        old = [torch.tensor(weights[name]) for name in layout.get("parts", {}).get(part, [])]
+        old = [torch.tensor(weights[name]) for name in layout.parts.get(part, [])]
         if [x.shape for x in old] == [p.shape for p in parameters]:
             for parameter, value in zip(parameters, old, strict=True):
                 parameter.copy_(value)
         else:
             anew.append(part.partition(":")[0])
-    if anew and model.trusts_warm_start:
+    if anew and trainer.needs_warm_start:
         raise HyperrecError(
             f"nothing in the warm start fits the {listing(anew)}, and no stage would train that; "
             "use the warm start's settings and tasks, or leave out targeted.only"
@@ -104,11 +105,9 @@ def fill(model: Model, data: Dataset, compiled: list[CompiledTask], source: Run)
 
 def bins(tasks: Sequence[Task], source: Run | None) -> dict[str, Any]:
     """The source's edges. Quantiles shift with each new item, and a bin is named by its edges."""
-    records = {record["name"]: record for record in source.manifest["tasks"]} if source else {}
-    alike = (
-        t for t in tasks if type(t) is Bins and records.get(t.name, {}).get("settings") == asdict(t)
-    )
-    return {task.name: records[task.name]["fitted"] for task in alike}
+    records = {record.name: record for record in source.manifest.tasks} if source else {}
+    known = (task for task in tasks if type(task) is Bins and task.name in records)
+    return {t.name: records[t.name].fitted for t in known if records[t.name].settings == asdict(t)}
 
 
 def copy_rows(old: np.ndarray, rows: np.ndarray, new: Tensor) -> int:

@@ -45,7 +45,7 @@ class Stage:
 
     def shortened(self, share: float) -> Stage:
         """With that share of its steps: fewer epochs, each of which may stop early."""
-        epochs = math.ceil(share * self.epochs)
+        epochs = math.ceil(share * self.epochs)  # 0 only for a stage that never runs
 
         def batches(rng: np.random.Generator) -> list[Any]:
             whole = self.batches(rng)

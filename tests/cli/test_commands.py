@@ -49,8 +49,8 @@ def test_the_main_job(cli, shop_folder, shop):
     run = hr.load_run("run")
     assert status == 0
     assert "test: popular" in out
-    assert max(record["epoch"] for record in run.manifest["log"]) == 2
-    assert "same_day" in run.manifest["log"][0]["loss"]
+    assert max(record["epoch"] for record in run.manifest.log) == 2
+    assert "same_day" in run.manifest.log[0]["loss"]
     assert "already finished" in cli("train", shop_folder, "--out", "run", "--resume", *options)[2]
 
     figures = json.loads(cli("evaluate", "run", "--json")[1])
@@ -155,7 +155,7 @@ def test_the_demo_beats_popularity_and_keeps_an_earlier_demo(cli):
     status, out, _ = cli("demo")
     manifest = hr.load_run("hyperrec-demo-2/run").manifest
     assert status == 0
-    assert manifest["metrics"]["test"]["ndcg@10"] > 3 * manifest["popularity"]["test"]["ndcg@10"]
+    assert manifest.metrics["test"]["ndcg@10"] > 3 * manifest.popularity["test"]["ndcg@10"]
     for shown in ("item.follows.web", "test: popular", "is offered", "item.parquet"):
         assert shown in out
     assert len(pd.read_parquet("hyperrec-demo-2/embeddings/item.parquet")) == 600

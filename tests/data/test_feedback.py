@@ -133,7 +133,7 @@ def test_a_saved_history_has_each_events_kind_time_and_rating(tmp_path):
     quick_fit(data, "popular", split="none").save(tmp_path / "run")
     run = hr.load_run(tmp_path / "run")
     columns = run.contents.histories("known").columns
-    assert [run.manifest["event_kinds"][n] for n in columns["kind"]] == ["view", "buy", "buy"]
+    assert [run.manifest.event_kinds[n] for n in columns["kind"]] == ["view", "buy", "buy"]
     assert list(pd.to_datetime(columns["time"], unit="s").day) == [2, 3, 4]
     np.testing.assert_equal(columns["rating"], [np.nan, 5, 1])
     assert list(columns["feedback"]) == [INTEREST, TARGET, NEGATIVE]

@@ -5,7 +5,7 @@ import pytest
 from helpers import AWKWARD_IDS
 
 import hyperrec as hr
-from hyperrec.recipes.fused.encoders import item_texts
+from hyperrec.encoders.text import item_texts
 
 CLEAN = "user,item,rating\nann,café,4.5\nann,tea,3\nZoë,café,1\n"
 

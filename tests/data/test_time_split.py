@@ -38,7 +38,7 @@ def test_both_cuts_can_be_given_and_the_run_records_them():
     times = rows["timestamp"]
     expected = np.select([times < "2024-03-01", times < "2024-03-20"], ["train", "valid"], "test")
     assert list(rows["part"]) == list(expected)
-    assert run.manifest["split"]["cuts"] == {"valid": "2024-03-01", "test": "2024-03-20"}
+    assert run.manifest.split.cuts == {"valid": "2024-03-01", "test": "2024-03-20"}
 
 
 @pytest.mark.parametrize("cuts", ["2024-03-20,2024-03-01", "2031-01-01", "March", "1,2,3"])

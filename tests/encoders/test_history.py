@@ -3,6 +3,7 @@ import pytest
 import torch
 from torch.nn import functional as F
 
+from hyperrec.data.events import NOTHING
 from hyperrec.encoders import (
     BidirectionalTransformer,
     CausalTransformer,
@@ -11,7 +12,6 @@ from hyperrec.encoders import (
     Pooling,
     PretrainedTransformer,
 )
-from hyperrec.encoders.history import NOTHING
 from hyperrec.nn import Transformer
 from hyperrec.nn.dropout import Dropout
 

@@ -3,7 +3,7 @@
 import torch
 from torch.nn import functional as F
 
-from hyperrec.encoders.reviews import CoMatching, ReviewReader, Tokens
+from hyperrec.encoders.ubert.layers import CoMatching, ReviewReader, Tokens
 
 
 def tokens(lengths):

@@ -14,8 +14,8 @@ from tiny import language_model
 
 import hyperrec as hr
 from hyperrec.encoders import TokenStates, embed_sentences
+from hyperrec.encoders.sentences import Sentences
 from hyperrec.encoders.text_models import pinned
-from hyperrec.recipes.fused.snapshot import FusedSnapshot
 
 NAME, FIRST, SECOND = "shop/encoder", "1" * 40, "2" * 40
 TEXTS = ["steel pan", "brass horn", "wool sock"]
@@ -87,7 +87,7 @@ def test_a_run_keeps_to_its_revision(publish, text, tmp_path, monkeypatch):
     monkeypatch.setenv("HYPERREC_CACHE", str(tmp_path / "empty"))
     run = hr.load_run(tmp_path / "run")
     assert new_item(run).equals(expected)
-    assert run.manifest["chosen"]["text_model"] == f"{NAME}@{FIRST}"
+    assert run.manifest.chosen["text_model"] == f"{NAME}@{FIRST}"
 
 
 def test_a_warm_start_keeps_to_its_revision_unless_another_is_named(publish):
@@ -95,10 +95,10 @@ def test_a_warm_start_keeps_to_its_revision_unless_another_is_named(publish):
     run = fit(NAME)
     publish(SECOND)
     warm = fit(NAME, warm_start=run)
-    assert warm.manifest["chosen"]["text_model"] == f"{NAME}@{FIRST}"
-    assert not any("nothing fits" in note for note in warm.manifest["notes"])
+    assert warm.manifest.chosen["text_model"] == f"{NAME}@{FIRST}"
+    assert not any("nothing fits" in note for note in warm.manifest.notes)
     newest = fit(f"{NAME}@main", warm_start=run)
-    assert newest.manifest["chosen"]["text_model"] == f"{NAME}@{SECOND}"
+    assert newest.manifest.chosen["text_model"] == f"{NAME}@{SECOND}"
 
 
 def test_said_decodes_with_its_revision(publish):
@@ -134,15 +134,10 @@ def test_a_folder_counts_by_its_contents(tmp_path):
 def test_new_items_get_the_prompt_only_if_the_old_ones_did(revision, prompt, tmp_path, monkeypatch):
     model = SentenceTransformer(language_model(), prompts={"document": "an item is "}, device="cpu")
     model.save(folder := str(tmp_path / "model"), create_model_card=False)
-    run, read, features = fit(folder), [], FusedSnapshot._text_features
-    if not revision:  # as up to format 3
-        del run.manifest["chosen"]["text_model"]
-
-    def recorded(snapshot, new):
-        read.append(features(snapshot, new))
-        return read[-1]
-
-    monkeypatch.setattr(FusedSnapshot, "_text_features", recorded)
+    run, read, standard = fit(folder), [], Sentences.standard
+    if not revision:  # as a migrated run has it
+        run.manifest.models["all"].config["encoders"][0]["arguments"]["as_documents"] = False
+    monkeypatch.setattr(Sentences, "standard", lambda self, x: read.append(x) or standard(self, x))
     new_item(run)
     expected = model.encode([f"{prompt}iron skillet"], convert_to_tensor=True)
-    torch.testing.assert_close(read[0][1], expected, rtol=0.05, atol=0.05)
+    torch.testing.assert_close(read[0], expected, rtol=0.05, atol=0.05)

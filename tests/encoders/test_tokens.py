@@ -6,8 +6,8 @@ from tiny import language_model
 
 import hyperrec as hr
 from hyperrec.encoders import AttentionExperts, TokenStates, tokens
-from hyperrec.encoders.features import whitening
 from hyperrec.encoders.text_models import DEFAULT_MODEL
+from hyperrec.models.features import whitening
 
 library = pytest.importorskip("transformers")
 TEXTS = ["a steel frying pan", "", "x", "an iron skillet with a long handle", "a trumpet"]
@@ -90,21 +90,23 @@ def test_a_model_that_is_not_one_stack_of_layers_is_refused():
 def test_the_experts_equal_their_formula(experts, top):
     found = TokenStates(TEXTS, language_model())
     encoder = AttentionExperts(found, 6, experts, top).eval()
-    torch.nn.init.normal_(encoder.queries)
+    torch.nn.init.normal_(encoder.experts.queries)
     vectors = encoder(NODES.flip(0)).flip(0)
-    values = encoder.values.view(12, -1, 32).transpose(0, 1)
+    values = encoder.experts.values.view(12, -1, 32).transpose(0, 1)
     assert not vectors[1].any()
     for node, states in states_of(found).items():
         mean = found.means[node]
         assert_about_equal(raw(found, mean), raw(found, states.mean(0)))
         mixed = values[0] @ states.mean(0)
         if experts:
-            best = (encoder.gate @ mean).topk(min(top, experts))
+            best = (encoder.experts.gate @ mean).topk(min(top, experts))
             mixed = sum(
-                share * values[k] @ ((0.1 * states @ encoder.queries[k]).softmax(0) @ states)
+                share
+                * values[k]
+                @ ((0.1 * states @ encoder.experts.queries[k]).softmax(0) @ states)
                 for share, k in zip(best.values.softmax(0), best.indices, strict=True)
             )
-        expected = encoder.output(torch.nn.functional.gelu(mixed))
+        expected = encoder.experts.output(torch.nn.functional.gelu(mixed))
         torch.testing.assert_close(vectors[node], expected, atol=1e-3, rtol=1e-3)
 
 

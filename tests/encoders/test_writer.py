@@ -8,10 +8,10 @@ from tiny import CAUSAL, language_model
 from torch.nn import functional as F
 
 import hyperrec as hr
-from hyperrec.encoders import writer as writing
-from hyperrec.encoders.writer import PADDING, Writer
-from hyperrec.recipes.projector import Projector
-from hyperrec.recipes.said import SaidSettings, attributes
+from hyperrec.encoders.said import writer as writing
+from hyperrec.encoders.said.projector import Projector
+from hyperrec.encoders.said.semantics import SaidSettings, attributes
+from hyperrec.encoders.said.writer import PADDING, Writer
 from hyperrec.training import train
 
 CPU = torch.device("cpu")
@@ -45,7 +45,7 @@ def test_a_tokens_embedding_is_read_as_that_token(writer):
 
 
 def test_vectors_are_learned_in_units_of_what_the_model_reads(writer):
-    projector = Projector(writer, TEXTS, 8)
+    projector = Projector(writer, writer.tokenize(TEXTS, 8))
     read = writer.model.get_input_embeddings()(torch.arange(writer.model.config.vocab_size))
     assert projector.unit.item() == pytest.approx(read.square().mean().sqrt().item())
     start = projector.judge()

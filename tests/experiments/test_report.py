@@ -40,7 +40,7 @@ def test_the_page_is_whole_and_users_text_stays_text(recipe, cli, tmp_path):
     assert all(link.startswith("#") for link in page.links)
     assert {*NASTY, "item.<i>$a$", "scenario <img src=x>", "head items"} <= set(page.texts)
     assert f"{run.evaluate()['test']['ndcg@10']:.4f}" in page.texts
-    for shares in run.manifest["attention"].values():
+    for shares in run.manifest.attention.values():
         assert sum(shares.values()) == pytest.approx(1)
     assert "not an earlier report" in cli("report", "run", "--out", "run/run.json")[2]
 

@@ -9,9 +9,9 @@ from helpers import checkerboard, quick_fit
 from scipy import sparse
 
 import hyperrec as hr
+from hyperrec.baselines.search import hill_climb
 from hyperrec.ranking.outputs import Counts
 from hyperrec.ranking.top_k import Ranker
-from hyperrec.recipes.search import hill_climb
 
 START = pd.Timestamp("2024-01-01")
 
@@ -55,7 +55,7 @@ def test_buy_again_is_the_users_own_items_faded_plus_the_trend():
 
 def test_validation_finds_that_habits_and_fashions_change():
     run = quick_fit(hr.Dataset(habits()), "buy-again")
-    assert run.manifest["chosen"]["half_life"] <= 30
+    assert run.manifest.chosen["half_life"] <= 30
     assert run.evaluate(3)["test"]["recall@3"] > 0.9
     trending, popular = (quick_fit(hr.Dataset(fashions()), r) for r in ("trending", "popular"))
     assert trending.evaluate(5)["test"]["hr@5"] == 1
@@ -71,7 +71,7 @@ def test_the_test_rows_choose_nothing_and_make_no_trend(recipe):
         quick_fit(hr.Dataset(its, catalogue), recipe, split=cuts, refit=False)
         for its in (rows, rows.assign(item=rows["item"].mask(later, "i0")))
     )
-    assert first.manifest["chosen"] == second.manifest["chosen"]
+    assert first.manifest.chosen == second.manifest.chosen
     np.testing.assert_equal(first.contents.arrays["outputs"], second.contents.arrays["outputs"])
     assert first.evaluate([20, 10]) == first.evaluate()
 

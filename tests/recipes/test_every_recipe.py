@@ -103,9 +103,9 @@ def test_held_out_rows_do_not_reach_training(shop, shop_run, recipe, changed):
     first, second = shop_run(recipe), fit_with_parts(shop, recipe, changed)
     # Later stages start from a checkpoint that validation picked.
     epochs = 3 if recipe in ("precise", "ubert") and Part.VALID in changed else None
-    losses = [[r["loss"] for r in run.manifest["log"][:epochs]] for run in (first, second)]
+    losses = [[r["loss"] for r in run.manifest.log[:epochs]] for run in (first, second)]
     assert losses[0] == losses[1]
-    assert first.manifest["tasks"] == second.manifest["tasks"]
+    assert first.manifest.tasks == second.manifest.tasks
     assert "zanzibar" not in str(second.manifest) + " ".join(
         second.contents.tables["hyperedges"]["name"]
     )
@@ -119,7 +119,7 @@ def test_held_out_rows_do_not_reach_training(shop, shop_run, recipe, changed):
 def test_cold_nodes_are_in_no_hyperedge_that_interactions_define(shop, node):
     run = quick_fit(shop, split=f"cold-{node}s:0.1", refit=False)
     cold = run.vocabulary(node).nums(run.contents.tables["events"].query("part == 'test'")[node])
-    tasks = [task for task in run.manifest["tasks"] if task["node"] == node]
+    tasks = [task for task in run.manifest.tasks if task.node == node]
     for task in tasks:
         members = run.contents.arrays["hypergraphs"][f"{task['name']}/node"]
         assert np.isin(cold, members).any() != task["reads_interactions"]
@@ -171,7 +171,7 @@ def test_seen_items_stay_when_repeats_are_common(recipe):
         columns=["user", "item", "position"],
     )
     run = whole_fit(hr.Dataset(frame), recipe)
-    assert not run.manifest["mask_seen"]
+    assert not run.manifest.mask_seen
     assert len(run.recommend("0")) == 3
 
 

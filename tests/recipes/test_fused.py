@@ -6,10 +6,11 @@ from helpers import checkerboard, events, precision, quick_fit
 
 import hyperrec as hr
 from hyperrec.data import Folds, Histories, Part, make_split
-from hyperrec.encoders.history import NOTHING
+from hyperrec.data.events import NOTHING
 from hyperrec.hypergraph import TypedHypergraph
-from hyperrec.recipes import Problem, make_recipe
-from hyperrec.recipes.fused.steps import HeldOutSteps, NextItemSteps
+from hyperrec.models.fused.batches import HeldOutSampler, NextItemSampler
+from hyperrec.models.problem import Problem
+from hyperrec.recipes import make_recipe
 from hyperrec.tasks import compile_tasks
 
 ROWS = checkerboard()[0]
@@ -26,11 +27,11 @@ ROWS = checkerboard()[0]
 )
 def test_the_run_says_what_it_chose(rows, options, sequence, reason):
     run = quick_fit(hr.Dataset(rows), "fused", refit=False, **options)
-    chosen, notes = run.manifest["chosen"], " ".join(run.manifest["notes"])
+    chosen, notes = run.manifest.chosen, " ".join(run.manifest.notes)
     assert chosen["sequence"] == sequence
     assert reason in notes
-    assert "weights of the score, from validation" in notes
-    assert run.embeddings().shape[1] == chosen["dim"] + chosen["spectral"]
+    assert "the teacher's weights, from validation" in notes
+    assert run.embeddings().shape[1] == chosen["dim"]
 
 
 def queries(steps, size=5):
@@ -38,13 +39,12 @@ def queries(steps, size=5):
     rng = np.random.default_rng(0)
     for step in steps.epoch(size, rng):
         batch = steps.batch(step, rng)
-        starts = np.repeat(
-            np.cumsum(batch.events.lengths) - batch.events.lengths, batch.events.lengths
-        )
+        events, user, *_, after = batch.queries
+        starts = np.repeat(np.cumsum(events.lengths) - events.lengths, events.lengths)
         for query, item in zip(batch.target_query, batch.target_item, strict=True):
-            after = batch.after[query]
-            read = [] if after == NOTHING else list(batch.events.item[starts[after] : after + 1])
-            yield step.fold, batch.user[query], read, item
+            last = after[query]
+            read = [] if last == NOTHING else list(events.item[starts[last] : last + 1])
+            yield step.fold, user[query], read, item
 
 
 @pytest.mark.parametrize("newcomers", [False, True])
@@ -52,7 +52,9 @@ def test_each_event_is_predicted_once_from_the_events_just_before_it(newcomers):
     sizes = [1, 2, 5, 6, 7, 23]
     rows = [(u, f"{n:02}", n) for u, size in enumerate(sizes) for n in range(size)]
     split = make_split(hr.Dataset(pd.DataFrame(rows, columns=["user", "item", "position"])), "none")
-    found = list(queries(NextItemSteps(split, Folds(split, 2, ordered=True), newcomers, length=5)))
+    found = list(
+        queries(NextItemSampler(split, Folds(split, 2, ordered=True), newcomers, length=5))
+    )
     expected = [(u, n) for u, size in enumerate(sizes) for n in range(1 - newcomers, size)]
     assert sorted((user, item) for _, user, _, item in found) == expected
     for _, _, read, item in found:
@@ -66,7 +68,7 @@ def test_no_target_is_given_away_by_its_basket_or_its_own_view():
         "user item position basket event",
     )
     split = make_split(hr.Dataset(rows), "none")
-    steps = NextItemSteps(split, Folds(split, 2, ordered=True), False, length=50)
+    steps = NextItemSampler(split, Folds(split, 2, ordered=True), False, length=50)
     found = [(read, item) for _, _, read, item in queries(steps)]
     assert found == [([0], 1), ([0], 2), ([0, 1, 1, 2], 3)]
 
@@ -74,7 +76,7 @@ def test_no_target_is_given_away_by_its_basket_or_its_own_view():
 def test_without_order_a_fold_is_predicted_from_the_other_folds(board):
     split = make_split(board, "random")
     folds = Folds(split, 4, ordered=False)
-    found = list(queries(HeldOutSteps(split, folds, False), size=30))
+    found = list(queries(HeldOutSampler(split, folds, False), size=30))
     assert len(found) == split.rows(Part.TRAIN).sum()
     for fold, user, read, item in found:
         own = board.user_num == user
@@ -87,15 +89,15 @@ def test_one_users_history_changes_a_co_members_vector_through_the_ta_layer():
         rows = events(f"ann a; ann b; bob {bobs_item}; cy c; cy d; di e; di f; ed g; ed h")
         club = pd.DataFrame({"user": ["ann", "bob"], "hyperedge": "club"})
         split = make_split(hr.Dataset(rows, tables={"club": club}), "none")
-        recipe, cpu = make_recipe(settings={"model.spectral": 0}), torch.device("cpu")
+        recipe, cpu = make_recipe(settings={"model.distil": False}), torch.device("cpu")
         tasks = hr.default_tasks(split.data)
         graphs = TypedHypergraph(compile_tasks(tasks, split)[0], cpu)
         valid = Histories.held_out(split, Part.VALID)
         torch.manual_seed(0)
-        model = recipe.build(Problem(split, graphs, recipe.folds(split, 0), valid, cpu))
-        (layer,) = model.network.user_tasks.layers
+        trainer = recipe.build(Problem(split, graphs, recipe.folds(split, 0), valid, cpu)).eval()
+        (layer,) = trainer.model.user_layers.layers
         assert type(layer) is hr.nn.TALayer
-        return model.outputs({"": Histories.known(split)}).users[""]
+        return trainer.infer().users(Histories.known(split))[0]
 
     first, second = user_vectors("c"), user_vectors("e")
     assert not np.allclose(first[0], second[0], atol=1e-3)  # ann, who shares only the club
@@ -107,7 +109,7 @@ def test_where_users_repeat_themselves_their_own_items_come_first():
     rows = [(u, i) for u in range(200) for i in rng.choice(rng.choice(300, 3, False), 10)]
     frame = pd.DataFrame(rows, columns=["user", "item"])
     run = quick_fit(hr.Dataset(frame.assign(position=frame.index)), "fused")
-    assert not run.manifest["mask_seen"]
+    assert not run.manifest.mask_seen
     assert run.evaluate(3)["test"]["recall@3"] > 0.85
 
 
@@ -124,7 +126,7 @@ def test_another_node_type_gets_vectors_from_its_tasks():
 
 @pytest.mark.parametrize("fusion", ["sum", "concat", "none"])
 def test_each_fusion_learns_in_full_precision_too(board, fusion):
-    settings = {"model.fusion": fusion, "model.spectral": 0, "train.epochs": 20}
+    settings = {"model.fusion": fusion, "model.distil": False, "train.epochs": 20}
     with precision("float32"):
         assert quick_fit(board, "fused", settings).evaluate(3)["test"]["recall@3"] > 0.9
 
@@ -172,5 +174,5 @@ def test_popularity_counts_users_whatever_their_weights():
 def test_events_of_weight_zero_are_no_history():
     rows = ROWS.assign(weight=(ROWS["position"] == 0).astype(float))
     run = quick_fit(hr.Dataset(rows), "fused", split="none")
-    assert not run.manifest["chosen"]["has_histories"]
-    assert run.manifest["log"][0]["loss"]
+    assert not run.manifest.chosen["has_histories"]
+    assert run.manifest.log[0]["loss"]

@@ -35,7 +35,7 @@ def recall(data, without=(), extra=(), settings=None, **options):
     return run.evaluate()["test"]["recall@10"]
 
 
-NETWORK_ALONE = {"model.spectral": 0}
+NETWORK_ALONE = {"model.distil": False}
 
 
 @pytest.mark.parametrize("settings", [{}, NETWORK_ALONE])
@@ -105,7 +105,7 @@ def test_a_custom_objective():
     for pretrain in (True, False):
         shelf = hr.task(node="item", name="shelf", pretrain=pretrain)(lambda train: members)
         data = hr.Dataset(one_event_each(), items)
-        settings = {"model.fusion": "none", "model.spectral": 0, "train.epochs": 30}
+        settings = {"model.fusion": "none", "model.distil": False, "train.epochs": 30}
         found[pretrain] = recall(data, extra=[shelf], settings=settings)
     assert found[True] > 0.5
     assert found[False] < 0.15
@@ -122,7 +122,7 @@ def test_an_objective_is_learned_beside_the_interactions(node):
         {"train.epochs": 12, "train.pretrain_weight": 1},
         tasks=[tier],
     )
-    losses = [record["loss"]["tier"] for record in run.manifest["log"]]
+    losses = [record["loss"]["tier"] for record in run.manifest.log]
     assert losses[-1] < 0.7 * losses[0]
 
 

@@ -12,14 +12,23 @@ from torch_geometric.nn.models import LightGCN
 
 import hyperrec as hr
 from hyperrec.hypergraph import TypedHypergraph
+from hyperrec.models.bpr import BprTrainer
 from hyperrec.plugins import gather
-from hyperrec.recipes.table_model import TableModel
 
 ROOT = Path(__file__).parents[2]
 
 
 def tables(run):
-    return (run.contents.arrays["weights"][run.manifest["id_tables"][n]] for n in ("user", "item"))
+    return (
+        run.contents.arrays["weights"][run.manifest.layout.id_tables[n]] for n in ("user", "item")
+    )
+
+
+def assert_equal_but_for_a_rotation(run, users, items):
+    """A run turns its vectors, to order their columns."""
+    ours = np.concatenate([run.embeddings("user"), run.embeddings("item")])
+    theirs = np.concatenate([users, items])
+    np.testing.assert_allclose(ours @ ours.T, theirs @ theirs.T, atol=1e-5, rtol=1e-4)
 
 
 def incidence(data):
@@ -47,9 +56,9 @@ def test_uprth_equals_the_papers_equations(layers):
         alpha = mean(np.exp((views * edge).sum(2) / 8).T).T
         q = edge + 0.7 * np.tanh((alpha[..., None] * views).sum(0))
         user, item = mean(seen) @ q, mean(seen.T) @ mean(seen) @ item
-    offset = run.contents.arrays["weights"]["offset"]
-    np.testing.assert_allclose(run.embeddings("user"), user + offset, atol=1e-5)
-    np.testing.assert_allclose(run.embeddings("item"), item, atol=1e-5)
+    assert_equal_but_for_a_rotation(
+        run, user + run.contents.arrays["weights"]["model.offset"], item
+    )
 
 
 def test_lightgcn_equals_pygs(board):
@@ -58,9 +67,8 @@ def test_lightgcn_equals_pygs(board):
     theirs.embedding.weight.data = torch.tensor(np.concatenate(list(tables(run))))
     edges = torch.tensor(np.stack([board.user_num, board.item_num + 60]))
     expected = theirs.get_embedding(torch.cat([edges, edges.flip(0)], dim=1)).detach()
-    np.testing.assert_allclose(
-        pd.concat(map(run.embeddings, ("user", "item"))), expected, atol=1e-5
-    )
+    own_rows = theirs.embedding.weight.data[:60] / 4  # which a raw history would lack
+    assert_equal_but_for_a_rotation(run, expected[:60] - own_rows, expected[60:])
 
 
 @pytest.mark.parametrize("neighbours", [3, 100])
@@ -138,7 +146,7 @@ def test_a_task_built_from_interactions_does_no_harm(folds):
 @pytest.mark.parametrize("recipe", ["uprth", "lightgcn"])
 @pytest.mark.parametrize("folds", [1, 4])
 def test_with_folds_no_step_sees_its_targets(board, recipe, folds, monkeypatch):
-    loss, graph, steps, by_fold = TableModel.bpr_loss, TypedHypergraph.graph, [], {}
+    loss, graph, steps, by_fold = BprTrainer.bpr_loss, TypedHypergraph.graph, [], {}
 
     def watched_loss(model, batch, rng):
         read = by_fold.setdefault(batch.fold, {})  # a model may look a fold's graph up only once
@@ -154,7 +162,7 @@ def test_with_folds_no_step_sees_its_targets(board, recipe, folds, monkeypatch):
         steps.append(bool(edges & set(zip(batch.user, batch.item, strict=True))))
         return terms
 
-    monkeypatch.setattr(TableModel, "bpr_loss", watched_loss)
+    monkeypatch.setattr(BprTrainer, "bpr_loss", watched_loss)
     quick_fit(board, recipe, {"train.folds": folds}, refit=False)
     assert set(steps) == {folds == 1}
 
@@ -178,7 +186,7 @@ def test_a_history_of_untrained_items_gets_the_fallback_and_no_zero_vector():
     assert run.embeddings("user").loc["new"].any()
     assert (
         "1 items have no interaction or task to place them, and share one vector"
-        in run.manifest["notes"]
+        in run.manifest.notes
     )
 
 
@@ -197,7 +205,7 @@ def test_a_task_can_be_read_without_being_an_objective(board):
         lambda train: train.items.rename(columns={"genre": "hyperedge"})
     )
     run = quick_fit(board, tasks=[task])
-    assert "pretrain" not in {record["stage"] for record in run.manifest["log"]}
+    assert "pretrain" not in {record["stage"] for record in run.manifest.log}
     assert not run.embeddings().equals(quick_fit(board, tasks=[]).embeddings())
     with pytest.raises(hr.HyperrecError, match="lightgcn reads no tasks"):
         quick_fit(board, "lightgcn", tasks=[task])

@@ -5,8 +5,8 @@ import torch
 from helpers import interrupted, quick_fit
 
 import hyperrec as hr
-from hyperrec.recipes import backbone, markov_pretraining
-from hyperrec.recipes.markov_pretraining import BackboneSettings, MarkovPretraining
+from hyperrec.encoders.mpt import backbone, pretraining
+from hyperrec.encoders.mpt.pretraining import BackboneSettings, MarkovPretraining
 
 TINY = {"dim": 16, "states": 4, "length": 12, "batch_size": 8, "steps": 3, "epochs": 3}
 FLAGS = [word for key, value in TINY.items() for word in ("--set", f"{key}={value}")]
@@ -14,7 +14,7 @@ FLAGS = [word for key, value in TINY.items() for word in ("--set", f"{key}={valu
 
 @pytest.fixture(autouse=True)
 def few_unseen_chains(monkeypatch):
-    monkeypatch.setattr(markov_pretraining, "_UNSEEN_TOKENS", 8000)
+    monkeypatch.setattr(pretraining, "_UNSEEN_TOKENS", 8000)
 
 
 def pretrain(out, settings=None, **options):
@@ -31,7 +31,7 @@ def test_it_learns_transitions_in_context(tmp_path):
 
 
 def test_a_step_in_parts_has_the_gradient_of_its_loss(monkeypatch):
-    monkeypatch.setattr(markov_pretraining, "_TOKENS_AT_ONCE", 36)
+    monkeypatch.setattr(pretraining, "_TOKENS_AT_ONCE", 36)
     model = MarkovPretraining(BackboneSettings(**TINY), torch.device("cpu"))
 
     def gradient():
@@ -39,7 +39,7 @@ def test_a_step_in_parts_has_the_gradient_of_its_loss(monkeypatch):
         return torch.autograd.grad(model.loss(model.unseen[:8]), list(model.parameters()))
 
     in_parts = gradient()
-    monkeypatch.setattr(markov_pretraining, "checkpoint", lambda f, x, use_reentrant: f(x))
+    monkeypatch.setattr(pretraining, "checkpoint", lambda f, x, use_reentrant: f(x))
     torch.testing.assert_close(in_parts, gradient())
 
 
@@ -84,7 +84,7 @@ def test_the_recipe_makes_the_small_backbone_once(board, shop, monkeypatch, tmp_
     monkeypatch.setattr(backbone, "train", None)
     resumed = quick_fit(board, "mpt", {"model.backbone": "small"}, out=tmp_path, resume=True)
     assert resumed.embeddings().equals(first.embeddings())
-    other = quick_fit(shop, "fused", {"model.sequence": "mpt", "model.spectral": 0})
+    other = quick_fit(shop, "fused", {"model.sequence": "mpt", "model.distil": False})
     assert first.embeddings().shape[1] == other.embeddings().shape[1] == 16
 
 

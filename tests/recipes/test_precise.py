@@ -6,14 +6,14 @@ from tiny import language_model
 
 import hyperrec as hr
 from hyperrec.data import Folds, make_split
-from hyperrec.recipes.fused.steps import TargetedSteps
+from hyperrec.encoders.precise.scenario import TargetedSampler
 
 ROWS = two_domains()
-STILL = {"train.lr": 1e-12, "train.epochs": 1, "model.thaw": "never"}
+STILL = {"train.lr": 1e-12, "train.epochs": 1}
 
 
 def stages(run):
-    return list(dict.fromkeys(record["stage"] for record in run.manifest["log"]))
+    return list(dict.fromkeys(record["stage"] for record in run.manifest.log))
 
 
 def weights(run, prefix):
@@ -33,10 +33,12 @@ def titled(frame, groups=4):
 def test_both_forms_run_the_papers_stages(shop, recipe):
     settings = {"model.sequence": "precise", "model.text": "precise"}
     run = quick_fit(shop, recipe, settings | {"model.text_model": language_model()})
+    distil = ["distil"] * (recipe == "fused")
     targeted = [f"{s}, against {loss}" for s in ("app", "web") for loss in ("users", "items")]
-    assert stages(run) == ["universal", "thaw", *targeted]
-    assert (len(run.manifest["tasks"]) > 2) == (recipe == "fused")
-    for verdict in run.manifest["chosen"]["scenarios"].values():
+    expected = ["universal", "thaw", *distil, *targeted]
+    assert stages(run) == expected
+    assert (len(run.manifest.tasks) > 2) == (recipe == "fused")
+    for verdict in run.manifest.chosen["scenarios"].values():
         assert verdict["serves"] == (verdict["targeted"] > verdict["universal"])
 
 
@@ -47,8 +49,9 @@ def test_both_forms_run_the_papers_stages(shop, recipe):
 def test_the_language_models_last_layer_trains_when_it_should(shop, thaw, expected):
     run = quick_fit(shop, "precise", {"model.thaw": thaw, "targeted.epochs": 0}, split="none")
     assert stages(run) == expected
-    pretrained = hr.encoders.TokenStates(["a"], language_model()).layer.state_dict()
-    same = [np.array_equal(x, pretrained[n]) for n, x in weights(run, "inner.text_layer.").items()]
+    pretrained = [*hr.encoders.TokenStates(["a"], language_model()).layer.parameters()]
+    layer = weights(run, "model.encoders.each.0.layer.")
+    same = [np.array_equal(x, pretrained[int(n)]) for n, x in layer.items()]
     assert len(same) == len(pretrained)
     assert all(same) == (thaw == "never")
 
@@ -58,8 +61,8 @@ def test_the_first_stage_of_alternate_training_is_that_of_a_frozen_model(shop):
         quick_fit(shop, "precise", {"model.thaw": thaw, "targeted.epochs": 0})
         for thaw in ("after", "never")
     )
-    assert [r["loss"] for r in after.manifest["log"][:3]] == [
-        r["loss"] for r in never.manifest["log"][:3]
+    assert [r["loss"] for r in after.manifest.log[:3]] == [
+        r["loss"] for r in never.manifest.log[:3]
     ]
 
 
@@ -97,25 +100,31 @@ def test_a_shuffled_sequence_encoder_is_at_chance(board):
 
 def test_targeted_training_starts_from_all_of_the_universal_weights(shop):
     first = quick_fit(shop, "precise", {"targeted.epochs": 0})
-    run = quick_fit(shop, "precise", STILL | {"targeted.only": True}, warm_start=first)
+    settings = STILL | {"targeted.only": True, "targeted.keep": "always", "model.thaw": "never"}
+    run = quick_fit(shop, "precise", settings, warm_start=first)
     assert "universal" not in stages(run)
     assert run.embeddings("user").equals(first.embeddings("user"))
-    universal, targeted = weights(first, "inner.network."), weights(run, "targeted.1.network.")
-    for name, expected in universal.items():
-        np.testing.assert_allclose(targeted[name], expected, atol=1e-7)
+    universal, targeted = weights(first, "model."), weights(run, "copies.1.")
+    shared = {name for name in universal if ".layer." in name}  # and so saved once
+    assert shared
+    assert not shared & targeted.keys()
+    for name in universal.keys() - shared:
+        np.testing.assert_allclose(targeted[name], universal[name], atol=1e-7)
     assert {name.split(".")[1] for name in targeted.keys() - universal} == {"positions", "output"}
 
 
 def test_a_targeted_window_is_its_scenarios_events_just_before_one_target():
     split = make_split(hr.Dataset(ROWS), "none")
     data, rng, count = split.data, np.random.default_rng(0), 0
-    steps = TargetedSteps(split, Folds(split, 2, ordered=True), False, 3, data.scenario_num == 0)
+    steps = TargetedSampler(split, Folds(split, 2, ordered=True), False, 3, data.scenario_num == 0)
     foods = data.interactions.query("scenario == 'food'").groupby("user")["item"].agg(list)
     for step in steps.epoch(50, rng):
         batch = steps.batch(step, rng)
-        assert list(batch.after) == list(batch.events.last)
-        windows = np.split(batch.events.item, batch.after[:-1] + 1)
-        for user, window, target in zip(batch.user, windows, batch.target_item, strict=True):
+        assert list(batch.queries.after) == list(batch.queries.events.last)
+        windows = np.split(batch.queries.events.item, batch.queries.after[:-1] + 1)
+        for user, window, target in zip(
+            batch.queries.user, windows, batch.target_item, strict=True
+        ):
             own = foods[data.users["user"][user]]
             at, count = own.index(data.items["item"][target]), count + 1
             assert list(data.items["item"][window]) == own[max(at - 3, 0) : at]
@@ -123,7 +132,7 @@ def test_a_targeted_window_is_its_scenarios_events_just_before_one_target():
 
 
 def test_a_periodic_warm_start_carries_the_universal_model_to_new_data():
-    settings = {"model.sequence": "precise", "model.spectral": 0, "train.epochs": 15}
+    settings = {"model.sequence": "precise", "model.distil": False, "train.epochs": 15}
 
     def fit(rows, changes, **options):
         items = rows[["item"]].drop_duplicates()
@@ -135,12 +144,19 @@ def test_a_periodic_warm_start_carries_the_universal_model_to_new_data():
     rows = two_domains(seed=1).replace({"item": {"food0": "a new one"}})
     rows = rows.assign(user="new " + rows["user"])
     warm, cold = (fit(rows, STILL, warm_start=source) for source in (old, None))
-    assert "warm start: 39 items matched, 1 new" in warm.manifest["notes"]
-    assert "warm start: 10 of the 10 hyperedges of item.shelf matched" in warm.manifest["notes"]
-    assert not any("nothing fits" in note for note in warm.manifest["notes"])
+    assert "warm start: 39 items matched, 1 new" in warm.manifest.notes
+    assert "warm start: 10 of the 10 hyperedges of item.shelf matched" in warm.manifest.notes
+    assert not any("nothing fits" in note for note in warm.manifest.notes)
     assert stages(warm) == stages(old)
-    cosines = [(run.embeddings() * old.embeddings()).dropna().sum(axis=1) for run in (warm, cold)]
-    assert cosines[0].mean() > 0.9 > 0.3 > cosines[1].mean()
+
+    def agreement(run):
+        """Between the two runs' cosines of the items that they share."""
+        shared = old.embeddings().index.intersection(run.embeddings().index)
+        x, y = (its.embeddings().loc[shared].to_numpy() for its in (old, run))
+        apart = ~np.eye(len(shared), dtype=bool)
+        return np.corrcoef((x @ x.T)[apart], (y @ y.T)[apart])[0, 1]
+
+    assert agreement(warm) > 0.9 > 0.6 > agreement(cold)
 
 
 @pytest.mark.parametrize(
@@ -156,7 +172,7 @@ def test_a_periodic_warm_start_carries_the_universal_model_to_new_data():
     ],
 )
 def test_what_is_missing_is_named_before_any_work(board, recipe, settings, cause, monkeypatch):
-    monkeypatch.setattr("hyperrec.recipes.fused.read_item_text", None)
+    monkeypatch.setattr("hyperrec.models.recipe.Recipe.load", None)
     with pytest.raises(hr.HyperrecError, match=cause):
         hr.fit(board, recipe, settings=settings, verbose=False)
 
@@ -164,7 +180,7 @@ def test_what_is_missing_is_named_before_any_work(board, recipe, settings, cause
 def test_a_warm_start_keeps_its_sizes_and_must_fit_if_nothing_trains_it(board):
     source = quick_fit(board, "precise", {"model.dim": 16, "model.layers": 3})
     run = quick_fit(board, "precise", {"targeted.only": True}, warm_start=source)
-    assert [run.manifest["chosen"][size] for size in ("dim", "layers")] == [16, 3]
+    assert [run.manifest.chosen[size] for size in ("dim", "layers")] == [16, 3]
     with pytest.raises(hr.HyperrecError, match="nothing in the warm start fits the history"):
         quick_fit(board, "precise", {"targeted.only": True, "model.layers": 1}, warm_start=source)
 

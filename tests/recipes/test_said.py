@@ -11,9 +11,9 @@ from tiny import language_model
 
 import hyperrec as hr
 from hyperrec.console import Reporter
-from hyperrec.encoders.writer import DEFAULT_WRITER, PADDING, Writer
-from hyperrec.recipes.projector import Projector
-from hyperrec.recipes.said import SaidSettings, learn_semantics
+from hyperrec.encoders.said.projector import Projector
+from hyperrec.encoders.said.semantics import SaidSettings, learn_semantics
+from hyperrec.encoders.said.writer import DEFAULT_WRITER, PADDING, Writer
 from hyperrec.training import train
 
 library = pytest.importorskip("transformers")
@@ -53,7 +53,7 @@ def test_a_text_that_spells_the_end_token_stays_text():
 def test_only_the_projector_learns():
     writer = Writer(language_model("llama"), CPU)
     before = {name: value.clone() for name, value in writer.model.state_dict().items()}
-    projector = Projector(writer, TEXTS, 8)
+    projector = Projector(writer, writer.tokenize(TEXTS, 8))
     start = projector.judge()
     train(projector, projector.stages(40, 1), seed=0)
     assert projector.judge() < 0.9 * min(start, projector.judge(shuffled=True))
@@ -69,7 +69,7 @@ def test_a_real_model_writes_the_titles_back(tmp_path, cli):
     items = pd.DataFrame(titles.items(), columns=["item", "title"])
     data = hr.Dataset(items[["item"]].assign(user="u"), items, columns={"item": {"title": "text"}})
     run = hr.fit(data, "said", split="none", verbose=False, out=tmp_path / "run")
-    loss = run.manifest["chosen"]["said"]["text_loss"]
+    loss = run.manifest.chosen["said"]["text_loss"]
     assert loss["learned"] < 0.2 * loss["shuffled"]
     found = run.decode(list(titles))
     assert list(found["text"]) == list(found["decoded"]) == list(titles.values())
@@ -79,7 +79,7 @@ def test_a_real_model_writes_the_titles_back(tmp_path, cli):
 
 def test_each_worded_attribute_has_a_vector_and_equal_texts_share_one(titled):
     run = quick_fit(titled, "said")
-    assert run.manifest["chosen"]["said"]["attributes"] == ["title", "maker"]  # `genre` is codes
+    assert run.manifest.chosen["said"]["attributes"] == ["title", "maker"]  # `genre` is codes
     assert len(run.contents.output_group("said")["vectors"]) == 39 + 2
     found = run.decode(["i4", "i0"])[["item", "attribute", "text"]].to_numpy().tolist()
     assert found == [
@@ -88,7 +88,7 @@ def test_each_worded_attribute_has_a_vector_and_equal_texts_share_one(titled):
         ["i0", "maker", "zenith"],
     ]
     only = quick_fit(titled, "said", {"said.columns": "maker"})
-    assert only.manifest["chosen"]["said"]["attributes"] == ["maker"]
+    assert only.manifest.chosen["said"]["attributes"] == ["maker"]
 
 
 def test_the_second_run_and_serving_load_no_language_model(titled, monkeypatch, tmp_path):

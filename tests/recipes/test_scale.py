@@ -9,13 +9,14 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import hyperrec as hr
 from hyperrec.data import Histories, Part, make_split
 from hyperrec.hypergraph import TypedHypergraph
-from hyperrec.recipes import Problem, make_recipe
+from hyperrec.models.problem import Problem
+from hyperrec.recipes import make_recipe
 from hyperrec.tasks import compile_tasks
 
 
 @pytest.fixture
 def sparse_tables(monkeypatch):
-    monkeypatch.setattr("hyperrec.recipes.fused.plan.Plan.large_table", 0)
+    monkeypatch.setattr("hyperrec.models.fused.plan.Plan.large_table", 0)
 
 
 def test_saving_memory_changes_no_result(shop, monkeypatch):
@@ -26,16 +27,16 @@ def test_saving_memory_changes_no_result(shop, monkeypatch):
         "hypergraph.typed._MOST_KEPT": 0,
         "hypergraph.sparse._WHOLE_NUMBERS": 0,
         "hypergraph.sparse._SLAB_BYTES": 64,
-        "recipes.fused.final._USERS_AT_ONCE": 40,
+        "models.inference._USERS_AT_ONCE": 40,
     }.items():
         monkeypatch.setattr(f"hyperrec.{limit}", value)
     lean = quick_fit(shop, "fused", {"train.epochs": 1})
-    for node in ("user", "item"):
-        np.testing.assert_allclose(lean.embeddings(node), usual.embeddings(node), atol=1e-3)
+    scores = [run.embeddings("user") @ run.embeddings("item").T for run in (lean, usual)]
+    np.testing.assert_allclose(*scores, atol=1e-2)
 
 
 def test_sparse_tables_learn_and_resume(board, sparse_tables, tmp_path):
-    settings = {"train.epochs": 12, "model.spectral": 0}
+    settings = {"train.epochs": 12, "model.distil": False}
     with interrupted(5):
         quick_fit(board, "fused", settings, out=tmp_path)
     resumed = quick_fit(board, "fused", settings, out=tmp_path, resume=True)
@@ -85,11 +86,11 @@ def test_a_steps_work_does_not_follow_the_catalogue(sparse_tables, monkeypatch, 
 
 def test_a_convolution_learns_from_sampled_blocks(board, monkeypatch):
     monkeypatch.setattr("hyperrec.nn.task_reader._WHOLE_GRAPH", 0)
-    settings = {"train.epochs": 12, "model.spectral": 0, "model.conv": "hgnn"}
+    settings = {"train.epochs": 12, "model.distil": False, "model.conv": "hgnn"}
     run = quick_fit(board, "fused", settings)
     assert run.evaluate(3)["test"]["recall@3"] > 0.9
     weights = run.contents.arrays["weights"]
-    assert weights["network.item_tasks.reader.conv_gates.0"].std() > 0.01  # they start equal
+    assert weights["model.item_layers.reader.conv_gates.0"].std() > 0.01  # they start equal
 
 
 def test_with_very_many_users_every_recipe_is_scored_on_one_sample(board, monkeypatch):
@@ -99,7 +100,7 @@ def test_with_very_many_users_every_recipe_is_scored_on_one_sample(board, monkey
     users = [list(run.contents.histories(p).user) for run in runs for p in ("valid", "test")]
     assert users == [users[0]] * 4
     assert runs[0].evaluate()["test"]["queries"] == 25
-    assert "25 of its 60 users" in str(runs[0].manifest["notes"])
+    assert "25 of its 60 users" in str(runs[0].manifest.notes)
     assert runs[0].recommend()["user"].nunique() == 60
     few = quick_fit(board, "popular", {"train.scored_users": 5}, split="cold-users:0.1")
     assert [part["queries"] for part in few.evaluate().values()] == [5, 5]

@@ -9,8 +9,6 @@ import pytest
 from helpers import EMBEDDING_RECIPES, RECIPES, quick_fit, two_domains, whole_fit
 
 import hyperrec as hr
-from hyperrec.data import make_split
-from hyperrec.recipes.fused.scenarios import scenario_shares
 
 ROWS = two_domains()
 FORMS = [(recipe, {}) for recipe in RECIPES] + [("fused", {"model.sequence": "precise"})]
@@ -80,13 +78,3 @@ def test_the_test_is_answered_as_recommend_would_have_before_it():
     for scenario, asked in test.groupby("scenario"):
         hits = earlier.recommend(asked["user"], 2, scenario).merge(asked, on=["user", "item"])
         assert tested.evaluate(2, scenario)["test"]["hr@2"] == pytest.approx(len(hits) / len(asked))
-
-
-def test_shares_are_sharp_for_domains_and_flat_for_a_label_that_says_nothing():
-    def shares(rows):
-        return scenario_shares(make_split(hr.Dataset(rows), "none"), most=8)[1]
-
-    assert shares(ROWS)[:20, 0].min() > 0.99
-    noise = np.random.default_rng(0).permutation(ROWS["scenario"])
-    assert shares(ROWS.assign(scenario=noise))[:, 0].std() < 0.02
-    assert shares(ROWS.assign(scenario="one")).shape == (40, 0)

@@ -14,11 +14,12 @@ import hyperrec as hr
 from hyperrec.console import Reporter
 from hyperrec.data import Folds, Histories, Part, make_split
 from hyperrec.encoders.text_models import DEFAULT_MODEL
-from hyperrec.recipes import Problem
-from hyperrec.recipes.ubert.corpus import Corpus
-from hyperrec.recipes.ubert.features import ReviewFeatures
-from hyperrec.recipes.ubert.settings import UbertSettings
-from hyperrec.recipes.ubert.training import UBert
+from hyperrec.encoders.ubert.corpus import Corpus
+from hyperrec.encoders.ubert.pretraining import PretrainingHeads
+from hyperrec.encoders.ubert.rater import Rater
+from hyperrec.encoders.ubert.settings import UbertSettings
+from hyperrec.encoders.ubert.training import ReviewTraining
+from hyperrec.models.problem import Problem
 
 library = pytest.importorskip("transformers")
 CPU = torch.device("cpu")
@@ -41,7 +42,12 @@ def untrained(frame, **settings):
     split, chosen = make_split(hr.Dataset(frame, target="all")), UbertSettings(**settings)
     corpus = Corpus(split, chosen, language_model(), 24, CPU, Reporter(verbose=False))
     valid, folds = Histories.held_out(split, Part.VALID), Folds(split, 4, ordered=False)
-    ubert = UBert(Problem(split, None, folds, valid, CPU), corpus, chosen).eval()
+    users, items, domains = map(len, (split.data.users, split.data.items, split.data.scenarios))
+    heads = PretrainingHeads(corpus.tokens.width, len(corpus.words), chosen.dim).eval()
+    weights = Rater(users, items, domains, chosen).eval(), heads
+    ubert = ReviewTraining(
+        Problem(split, None, folds, valid, CPU), corpus, *weights, np.arange(items)
+    )
     torch.nn.init.normal_(ubert.rater.output.weight, std=0.05)
     return ubert
 
@@ -135,14 +141,12 @@ def test_the_biases_are_a_ridge_regression_and_leave_out_the_pairs_own_rating():
 
 def test_the_features_of_a_fold_are_without_its_reviews():
     ubert = untrained(reviews(30, 20))
-    before = ReviewFeatures(ubert, shuffle=False)._raw
-    expected = {(node, fold): before(node, fold) for node in ("user", "item") for fold in (0, 1)}
+    expected = {fold: ubert._read_items(fold) for fold in (0, 1)}
     hidden = np.zeros(len(ubert._reviews.lengths), dtype=bool)
     hidden[ubert.corpus.text[ubert.problem.folds.targets(0) | ~ubert.sides.train]] = True
     ubert._reviews.states[np.repeat(hidden, ubert._reviews.lengths)] *= -1
-    after = ReviewFeatures(ubert, shuffle=False)._raw
-    for (node, fold), vectors in expected.items():
-        assert torch.equal(after(node, fold), vectors) == (fold == 0)
+    for fold, vectors in expected.items():
+        assert torch.equal(ubert._read_items(fold), vectors) == (fold == 0)
 
 
 def test_each_mask_is_labelled_with_its_word():
@@ -158,10 +162,10 @@ def test_each_mask_is_labelled_with_its_word():
 
 def test_it_learns_what_biases_cannot(trained):
     run = hr.load_run(trained)
-    assert run.manifest["biases"]["test"]["mse"] > 3.5
+    assert run.manifest.biases["test"]["mse"] > 3.5
     assert run.evaluate()["test"]["mse"] < 0.5
-    words, rating = run.manifest["log"][3]["loss"].values()
-    assert words < 0.95 * run.manifest["log"][0]["loss"]["opinion words"]
+    words, rating = run.manifest.log[3]["loss"].values()
+    assert words < 0.95 * run.manifest.log[0]["loss"]["opinion words"]
     assert rating < 0.3
 
 
@@ -169,7 +173,7 @@ def test_it_learns_what_biases_cannot(trained):
 def test_pretraining_learns_the_rating_from_any_start(seed):
     settings = {"train.epochs": 4, "ubert.epochs": 1, "model.dim": 8}
     data = hr.Dataset(reviews(), target="all")
-    log = quick_fit(data, "ubert", settings, seed=seed, refit=False).manifest["log"]
+    log = quick_fit(data, "ubert", settings, seed=seed, refit=False).manifest.log
     assert log[3]["loss"]["review's rating"] < 0.1  # the mean rating gets 1
 
 
@@ -181,7 +185,7 @@ def test_evaluate_reports_the_errors_of_predict(trained, cli):
         assert figures["mse"] == pytest.approx((rows**2).mean(), abs=1e-4)
         assert figures["mae"] == pytest.approx(rows.abs().mean(), abs=1e-4)
     assert f"{(errors**2).mean():.3f}"[:-1] in cli("evaluate", trained)[1]
-    assert f"{run.manifest['biases']['test']['mse']:.4f}" in cli("evaluate", trained, "-k", 5)[1]
+    assert f"{run.manifest.biases['test']['mse']:.4f}" in cli("evaluate", trained, "-k", 5)[1]
 
 
 def test_the_command_answers_each_pair_in_order(trained, cli, tmp_path):
@@ -215,7 +219,7 @@ def test_each_stage_reads_its_own_scenarios():
 
     assert losses(None) == losses("books") != losses("tools")
     run = quick_fit(hr.Dataset(frame), "ubert", settings)
-    assert list(run.manifest["ratings"]["test"]["scenarios"]) == ["tools"]
+    assert list(run.manifest.ratings["test"]["scenarios"]) == ["tools"]
     assert "mse" not in run.evaluate(scenario="books")["test"]
 
 
@@ -253,9 +257,7 @@ def test_each_stage_resumes_to_the_unbroken_result(stage, tmp_path, monkeypatch)
         changed = hr.Dataset(reviews(30, 20).assign(review="good"))
         quick_fit(changed, "ubert", settings, out=tmp_path, resume=True)
     resumed = quick_fit(data, "ubert", settings, out=tmp_path, resume=True)
-    assert [r["loss"] for r in resumed.manifest["log"]] == [
-        r["loss"] for r in whole.manifest["log"]
-    ]
+    assert [r["loss"] for r in resumed.manifest.log] == [r["loss"] for r in whole.manifest.log]
     np.testing.assert_equal(resumed.contents.arrays, whole.contents.arrays)
 
 
@@ -277,7 +279,7 @@ def test_a_real_model_reads_ratings_from_reviews():
     frame = reviews(60, 20)
     opinion = np.where(frame["rating"] == 5, "I love it, a great buy", "It broke, I want a refund")
     run = hr.fit(hr.Dataset(frame.assign(review=opinion)), "ubert", verbose=False)
-    assert run.manifest["log"][3]["loss"]["review's rating"] < 0.3
+    assert run.manifest.log[3]["loss"]["review's rating"] < 0.3
 
 
 def test_what_ubert_cannot_use_is_refused():

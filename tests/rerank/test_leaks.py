@@ -81,7 +81,7 @@ def test_on_noise_its_own_queries_cannot_be_learned(clock):
     data = hr.Dataset(*noise(users=250, clock=clock), repeats=True)
     run = quick_fit(data, "links", plugins=[bought_by, bought], split="none")
     # With no validation rows, some of those queries judge. Guessing among 100 costs 4.6.
-    assert min(run.manifest["reranker"]["log"][0]["losses"]) > 4.2
+    assert min(run.manifest.reranker["log"][0]["losses"]) > 4.2
 
 
 @pytest.mark.parametrize("clock", ["timestamp", "position"])

@@ -138,7 +138,7 @@ def test_on_little_data_vectors_that_know_nothing_do_no_harm():
     walks = rng.integers(300, size=(150, 1)) + rng.integers(1, 12, (150, 12)).cumsum(1)
     rows = [(user, item % 300, n) for user, walk in enumerate(walks) for n, item in enumerate(walk)]
     data = hr.Dataset(pd.DataFrame(rows, columns=["user", "item", "position"]))
-    untrained = {"train.lr": 1e-9, "model.spectral": 0, "rerank.enabled": True}
+    untrained = {"train.lr": 1e-9, "model.distil": False, "rerank.enabled": True}
     run, links = quick_fit(data, "fused", untrained), quick_fit(data, "links")
     figure = links.evaluate()["test"]["ndcg@10"]
     assert run.evaluate(rerank=False)["test"]["ndcg@10"] < 0.5 * figure

@@ -24,7 +24,7 @@ def update(run, *tables, retire=None, **options):
 
 
 def added(run):
-    return run.manifest["updates"][-1]["events"]
+    return run.manifest.updates[-1].events
 
 
 @pytest.fixture(scope="module")
@@ -93,8 +93,8 @@ def test_a_nightly_warm_start_is_tested_on_the_new_day_beside_a_baseline_as_fres
     rows["timestamp"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(day, "D")
     source = quick_fit(hr.Dataset(rows[day < 40]), "lightgcn")
     run = quick_fit(hr.Dataset(rows), "lightgcn", warm_start=source, baselines=True)
-    assert run.manifest["split"]["rows"]["test"] == run.evaluate()["test"]["queries"] == 100
-    assert run.manifest["baseline"]["metrics"]["test"]["hr@10"] == 1
+    assert run.manifest.split.rows["test"] == run.evaluate()["test"]["queries"] == 100
+    assert run.manifest.baseline.metrics["test"]["hr@10"] == 1
 
 
 def test_rows_with_coarser_times_are_not_scored_after_a_warm_start():
@@ -110,7 +110,7 @@ def test_a_run_whose_ids_were_saved_with_a_decimal_gains_no_twins():
     nodes.loc[nodes["type"] == "user", "id"] += ".0"
     events["user"] += ".0"
     updated = update(run, rows)
-    assert (updated.manifest["nodes"]["user"], added(updated)) == (60, 0)
+    assert (updated.manifest.nodes["user"], added(updated)) == (60, 0)
 
 
 def test_an_item_that_left_the_catalogue_is_never_recommended_until_it_is_back(run, tmp_path):

@@ -15,13 +15,13 @@ from tiny import language_model
 
 import hyperrec as hr
 from hyperrec.encoders import TokenStates, sentences
+from hyperrec.encoders.mpt import backbone
+from hyperrec.encoders.mpt import encoder as encoders
+from hyperrec.encoders.said.projector import Projector
 from hyperrec.errors import Changed
-from hyperrec.recipes import backbone
-from hyperrec.recipes.fused import encoders
-from hyperrec.recipes.projector import Projector
 from hyperrec.run import identity, warm
 
-QUICK = {"train.epochs": 1, "model.dim": 8, "model.spectral": 0}
+QUICK = {"train.epochs": 1, "model.dim": 8, "model.distil": False}
 TINY_BACKBONE = {"dim": 16, "states": 4, "length": 12, "batch_size": 8, "steps": 1, "epochs": 1}
 PLUGIN = """
 from pathlib import Path
@@ -64,7 +64,7 @@ def write_plugin(folder, top, value):
 
 
 def first_loss(folder):
-    return hr.load_run(folder).manifest["log"][0]["loss"]["item.genre"]
+    return hr.load_run(folder).manifest.log[0]["loss"]["item.genre"]
 
 
 @pytest.mark.parametrize("way", WAYS_TO_READ)
@@ -108,11 +108,11 @@ X = float(np.load(HERE / "cache.npy"))
     def resume(plugin):
         return quick_fit(board, "fused", QUICK, plugins=plugin, out=tmp_path / "run", resume=True)
 
-    first = resume(plugin).manifest["seconds"]
+    first = resume(plugin).manifest.seconds
     shutil.copytree(plugin.parent, tmp_path / "copy")
     (plugin.parent / "log.txt").write_text("more")
-    assert resume(plugin).manifest["seconds"] == first
-    assert resume(tmp_path / "copy" / "mine.py").manifest["seconds"] == first
+    assert resume(plugin).manifest.seconds == first
+    assert resume(tmp_path / "copy" / "mine.py").manifest.seconds == first
     (tmp_path / "copy" / "value.py").write_text("X = 1")
     with pytest.raises(Changed, match=r"value\.py changed"):
         resume(tmp_path / "copy" / "mine.py")
@@ -190,7 +190,7 @@ def test_a_warm_start_counts_by_its_saved_weights(board, tmp_path, monkeypatch):
     def resume(source):
         return quick_fit(board, "fused", QUICK, warm_start=source, out=tmp_path, resume=True)
 
-    seconds, fill = resume(first).manifest["seconds"], warm.fill
+    seconds, fill = resume(first).manifest.seconds, warm.fill
 
     def fill_on_another_processor(model, *arguments):
         notes = fill(model, *arguments)
@@ -199,7 +199,7 @@ def test_a_warm_start_counts_by_its_saved_weights(board, tmp_path, monkeypatch):
         return notes
 
     monkeypatch.setattr(warm, "fill", fill_on_another_processor)
-    assert resume(first).manifest["seconds"] == seconds
+    assert resume(first).manifest.seconds == seconds
     with pytest.raises(Changed, match="the warm start changed"):
         resume(second)
 
@@ -239,7 +239,7 @@ def test_another_processor_resumes_and_other_text_does_not(shop, recipe, tmp_pat
     rows.loc[0, "review"], items.loc[0, "title"] = "a good one", "quite another title"
     with pytest.raises(Changed, match="the reviews" if recipe == "ubert" else "the items' text"):
         resume(rows, items)
-    assert len(resume().manifest["log"]) > 1
+    assert len(resume().manifest.log) > 1
 
 
 def test_a_backbone_in_the_cache_counts_by_its_settings(board, tmp_path, monkeypatch):
@@ -249,9 +249,9 @@ def test_a_backbone_in_the_cache_counts_by_its_settings(board, tmp_path, monkeyp
         settings = {"train.epochs": 1, "model.backbone": "small"}
         return quick_fit(board, "mpt", settings, out=tmp_path / "run", resume=True)
 
-    seconds = resume().manifest["seconds"]
+    seconds = resume().manifest.seconds
     as_another_processor(monkeypatch, tmp_path / "empty")
-    assert resume().manifest["seconds"] == seconds
+    assert resume().manifest.seconds == seconds
     with pytest.raises(Changed, match="the backbone changed"):
         resume(steps=2)
 

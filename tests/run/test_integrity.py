@@ -43,7 +43,7 @@ def snapshot(folder):
 
 
 def assert_one_of(opened, candidates):
-    (expected,) = [its for its in candidates if its.manifest["seed"] == opened.manifest["seed"]]
+    (expected,) = [its for its in candidates if its.manifest.seed == opened.manifest.seed]
     np.testing.assert_equal(opened.contents.arrays, expected.contents.arrays)
 
 
@@ -130,7 +130,7 @@ def test_a_reader_gets_a_whole_run_at_each_step_of_a_save_and_writes_nothing(
         before = snapshot(tmp_path)
         assert_one_of(opened := hr.load_run(tmp_path), runs)
         assert snapshot(tmp_path) == before
-        seeds.append(opened.manifest["seed"])
+        seeds.append(opened.manifest.seed)
         return replace(path, target)
 
     monkeypatch.setattr(Path, "replace", read_then_replace)

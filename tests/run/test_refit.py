@@ -55,7 +55,7 @@ def test_it_has_all_rows_and_the_measured_models_figures(board, recipe, tmp_path
     whole_fit(board, recipe).save(tmp_path / "run")
     run = hr.load_run(tmp_path / "run")
     assert len(run.contents.tables["trained"]) == len(run.hypergraphs()["user.interactions"]) == 480
-    assert "went on with the 120 held-out rows" in run.manifest["notes"][-1]
+    assert "went on with the 120 held-out rows" in run.manifest.notes[-1]
     for k in ([10, 20], 1, [7, 100]):
         assert run.evaluate(k) == measured.evaluate(k)
     gaps = hr.compare({"measured": measured, "served": run}).results["difference"].dropna()
@@ -86,7 +86,7 @@ def test_it_goes_on_from_the_measured_weights_for_under_a_fifth_of_the_steps(rec
         data = hr.Dataset(*checkerboard(300))
         runs.append(quick_fit(data, recipe, {"train.epochs": 16}, refit=refit))
     assert 0 < steps[1] - steps[0] < steps[0] / 5
-    old, new = (r.contents.arrays["weights"][r.manifest["id_tables"]["item"]] for r in runs)
+    old, new = (r.contents.arrays["weights"][r.manifest.layout.id_tables["item"]] for r in runs)
     assert np.corrcoef(old.ravel(), new.ravel())[0, 1] > 0.5
 
 
@@ -118,7 +118,7 @@ def test_hyperedges_that_came_after_the_cut_join_those_that_were_learned():
     measured, run = (quick_fit(data, "fused", {"train.epochs": 8}, refit=r) for r in (False, True))
     assert list(run.contents.hyperedges("offers")) == ["a", "z"]
     old, new = (
-        r.contents.arrays["weights"][r.manifest["hyperedge_tables"]["offers"]]
+        r.contents.arrays["weights"][r.manifest.layout.hyperedge_tables["offers"]]
         for r in (measured, run)
     )
     assert np.corrcoef(old[0], new[1])[0, 1] > 0.9
@@ -128,18 +128,18 @@ def test_the_scenarios_that_validation_chose_still_serve():
     settings = {"targeted.keep": "always", "targeted.scenarios": "tool"}
     run = quick_fit(hr.Dataset(two_domains()), "precise", settings)
     assert (run.adapts_to("tool"), run.adapts_to("food")) == (True, False)
-    assert "targeted" in run.manifest["chosen"]["scenarios"]["tool"]
+    assert "targeted" in run.manifest.chosen["scenarios"]["tool"]
     briefly = {"targeted.start": "scratch", "targeted.epochs": 1, "train.epochs": 12}
     ruined = quick_fit(hr.Dataset(*checkerboard()), "precise", briefly)
-    assert not ruined.manifest["chosen"]["scenarios"]["all events"]["serves"]
-    assert {record["stage"] for record in ruined.manifest["refit"]["log"]} == {"refit"}
-    assert {record["stage"] for record in run.manifest["refit"]["log"]} == {"refit", "refit tool"}
+    assert not ruined.manifest.chosen["scenarios"]["all events"]["serves"]
+    assert {record["stage"] for record in ruined.manifest.refit_log} == {"refit"}
+    assert {record["stage"] for record in run.manifest.refit_log} == {"refit", "refit tool"}
 
 
 def test_where_only_all_rows_have_histories_a_model_that_reads_them_is_trained():
     run = quick_fit(hr.Dataset(*checkerboard(100, 40, 3)), "fused")
-    assert run.manifest["chosen"]["weights"]["network"] > 10
-    assert "trained anew" in str(run.manifest["notes"])
+    assert run.manifest.chosen["weights"]["network"] > 10
+    assert "trained anew" in str(run.manifest.notes)
 
 
 def test_an_interrupted_run_resumes_to_the_same_result(board, tmp_path):

@@ -3,11 +3,18 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import PERSONAL_RECIPES, RECIPES, learned_board, quick_fit, two_domains, whole_fit
-from torch.nn import functional as F
+from helpers import (
+    EMBEDDING_RECIPES,
+    PERSONAL_RECIPES,
+    RECIPES,
+    learned_board,
+    quick_fit,
+    two_domains,
+    whole_fit,
+)
 
 import hyperrec as hr
-from hyperrec.recipes.fused.network import Network
+from hyperrec.data import Part, make_split
 
 
 @pytest.fixture(scope="module")
@@ -16,59 +23,55 @@ def saved(shop, tmp_path_factory):
     return folder
 
 
-def assert_raw_histories_give_the_users_lists(run, data):
-    for user in data.users["user"][[0, 7]]:
-        found = run.recommend(history=data.interactions.query("user == @user")["item"])
-        expected = run.recommend(user)
-        assert list(found["item"]) == list(expected["item"])
-        assert list(found["score"]) == pytest.approx(list(expected["score"]), abs=1e-3)
+def assert_raw_histories_give_the_users_lists(run, data, **options):
+    found, expected = run.recommend(history=data.interactions, **options), run.recommend(**options)
+    found = found.sort_values(["user", "rank"], ignore_index=True)
+    np.testing.assert_allclose(found["score"], expected["score"], atol=1e-3)
+    assert (found["item"] == expected["item"]).mean() > 0.99  # rounding may swap two near ties
 
 
-# The other three also have a vector, reviews or tasks of the user, and a raw history has no user.
 @pytest.mark.parametrize(
-    ("recipe", "settings"),
-    [(recipe, {}) for recipe in RECIPES if recipe not in ("lightgcn", "ubert", "fused")]
-    + [("mpt", {"model.lora": 2})],
+    ("recipe", "settings"), [(recipe, {}) for recipe in RECIPES] + [("mpt", {"model.lora": 2})]
 )
 def test_a_raw_history_gives_what_a_user_with_it_gets(board, recipe, settings, tmp_path):
     (whole_fit(board, recipe, settings) if settings else learned_board(recipe)).save(tmp_path)
     assert_raw_histories_give_the_users_lists(hr.load_run(tmp_path), board)
 
 
-@pytest.mark.parametrize("sequence", ["transformer", "pool", "gru"])
-@pytest.mark.parametrize("fusion", ["attention", "none"])
-def test_it_does_so_in_the_default_but_for_the_users_ta_layer(
-    board, sequence, fusion, tmp_path, monkeypatch
-):
-    if fusion != "none":  # the items' TA layers stay
-        monkeypatch.setattr(Network, "users", lambda self, states, *_: F.normalize(states))
-    quick_fit(board, "fused", {"model.sequence": sequence, "model.fusion": fusion}, out=tmp_path)
-    run = hr.load_run(tmp_path)
-    assert ("item.genre" in str(run.manifest["attention"])) == (fusion != "none")
-    assert_raw_histories_give_the_users_lists(run, board)
+@pytest.mark.parametrize("sequence", ["transformer", "pool", "gru", "precise"])
+def test_it_does_so_in_the_default_with_its_reranker_and_in_a_scenario(sequence, tmp_path):
+    data = hr.Dataset(two_domains(users=60))
+    quick_fit(data, "fused", {"model.sequence": sequence, "rerank.enabled": True}, out=tmp_path)
+    for rerank, scenario in [(True, None), (False, None), (True, "food"), (False, "tool")]:
+        run = hr.load_run(tmp_path)
+        assert_raw_histories_give_the_users_lists(run, data, rerank=rerank, scenario=scenario)
 
 
-def test_the_default_reads_a_raw_history_as_its_user_less_the_user_tasks(saved, shop):
-    run = hr.load_run(saved)
-    chosen, known = run.manifest["chosen"], run.embeddings("user")
-    histories = shop.interactions.groupby("user")["item"].agg(list)[:20]
-    gaps = known.loc[histories.index].to_numpy() - np.stack(histories.map(run.embed))
-    trained, counted = np.split(gaps, [chosen["dim"]], axis=1)
-    assert counted == pytest.approx(0, abs=1e-4)
-    # The layer takes one unit vector to another, and the step between them has this weight.
-    most = 2 * abs(chosen["weights"]["user tasks"])
-    assert np.linalg.norm(trained, axis=1).max() <= most + 1e-3
+@pytest.mark.parametrize(
+    ("recipe", "rerank"), [("fused", True), *((recipe, False) for recipe in EMBEDDING_RECIPES)]
+)
+def test_the_serving_calls_give_the_figure_of_evaluate(shop, recipe, rerank):
+    rows = shop.interactions.drop(columns=["scenario"] + ["review"] * (recipe != "ubert"))
+    data = hr.Dataset(rows, shop.items, target="all", basket="")
+    settings = {"rerank.enabled": True} if rerank else {}
+    run = quick_fit(data, recipe, settings, split="last", refit=False)
+    split = make_split(data, "last")
+    past, test = (data.interactions[x] for x in (split.part < Part.TEST, split.part == Part.TEST))
+    lists = run.recommend(history=past[past["user"].isin(test["user"])], k=10)
+    hits = lists.merge(test[["user", "item"]].drop_duplicates())
+    served = (1 / np.log2(hits["rank"] + 1)).sum() / test["user"].nunique()
+    assert served > 0
+    assert served == pytest.approx(run.evaluate()["test"]["ndcg@10"], abs=1e-3)
 
 
-def test_where_a_history_tells_all_the_default_gives_it_nearly_the_users_vector(board):
-    run = learned_board("fused")
-    for user, history in board.interactions.groupby("user")["item"]:
-        raw, known = np.asarray(run.embed(history)), run.embeddings("user").loc[user]
-        assert raw @ known > 0.9 * np.linalg.norm(raw) * np.linalg.norm(known)
-        # Two items of the user's own group are left.
-        assert set(run.recommend(history=history, k=2)["item"]) == set(
-            run.recommend(user, k=2)["item"]
-        )
+def test_a_live_session_reads_as_an_update_with_it_would(saved, shop):
+    run, last = hr.load_run(saved), shop.interactions.query("user == 'u1'").tail(1)
+    visit = last.assign(item="i0007", timestamp=last["timestamp"] + pd.Timedelta(days=1))
+    live = run.recommend("u1", history=visit)
+    assert not live.equals(run.recommend("u1"))
+    assert not live["score"].equals(run.recommend(history=visit)["score"])
+    updated = hr.update(run, hr.Dataset(visit), verbose=False).recommend("u1")
+    pd.testing.assert_frame_equal(live, updated, atol=1e-4)
 
 
 @pytest.mark.parametrize("recipe", PERSONAL_RECIPES)

@@ -93,9 +93,9 @@ def test_a_run_is_never_overwritten_unasked(board, tmp_path):
             attempt()
     with pytest.raises(hr.HyperrecError, match="the recipe"):
         quick_fit(board, out=tmp_path, resume=True)
-    assert hr.load_run(tmp_path).manifest["recipe"] == "popular"
+    assert hr.load_run(tmp_path).manifest.recipe == "popular"
     other.save(tmp_path, overwrite=True)
-    assert hr.load_run(tmp_path).manifest["recipe"] == "itemknn"
+    assert hr.load_run(tmp_path).manifest.recipe == "itemknn"
     assert (tmp_path / "mine.txt").read_text() == "kept"
 
 
@@ -146,6 +146,6 @@ def test_a_damaged_or_newer_run_gets_a_clear_message(board, tmp_path):
     (tmp_path / "outputs.safetensors").write_bytes(b"cut")
     with pytest.raises(hr.HyperrecError, match="damaged"):
         hr.load_run(tmp_path)
-    (tmp_path / "run.json").write_text(json.dumps(run.manifest | {"format": 99}))
+    (tmp_path / "run.json").write_text(json.dumps(run.manifest.model_dump() | {"format": 99}))
     with pytest.raises(hr.HyperrecError, match="format 99"):
         hr.load_run(tmp_path)

@@ -55,7 +55,10 @@ def test_old_vectors_stay_and_new_events_are_read(recipe, tmp_path):
     data = shop(pd.concat([ROWS, later.assign(position=[8, 0, 1, 8])]), NEW)
     update(run, data, out=tmp_path)
     new = hr.load_run(tmp_path)
-    assert new.manifest["updates"][0].items() >= {"items": 20, "users": 1, "events": 4}.items()
+    assert (
+        new.manifest.updates[0].model_dump().items()
+        >= {"items": 20, "users": 1, "events": 4}.items()
+    )
     assert first not in list(new.recommend("u1", k=100)["item"])
     found = new.recommend("u101", k=3, excluded=NEW)
     assert not found["fallback"].any()
@@ -69,7 +72,7 @@ def test_old_vectors_stay_and_new_events_are_read(recipe, tmp_path):
         np.testing.assert_equal(update(new, data).contents.arrays, new.contents.arrays)
     if recipe in TRAINED_RECIPES:
         assert (
-            quick_fit(data, recipe, {"train.epochs": 1}, warm_start=new).manifest["nodes"]["item"]
+            quick_fit(data, recipe, {"train.epochs": 1}, warm_start=new).manifest.nodes["item"]
             == 60
         )
 
@@ -79,7 +82,11 @@ def test_old_vectors_stay_and_new_events_are_read(recipe, tmp_path):
     [
         ("fused", "genre", {"model.text": "none"}),
         ("fused", "genre", {"model.text": "none", "model.sequence": "pool", "model.conv": "hgnn"}),
-        ("fused", "title", {"model.text": "sentence", "model.spectral": 0, "model.fusion": "none"}),
+        (
+            "fused",
+            "title",
+            {"model.text": "sentence", "model.distil": False, "model.fusion": "none"},
+        ),
         ("precise", "title", {"model.thaw": "always"}),
         ("mpt", "title", {}),
         ("uprth", "genre", {}),
@@ -100,7 +107,7 @@ def test_new_items_are_placed_as_cold_ones_are(recipe, column, settings):
 @pytest.mark.parametrize(
     ("recipe", "settings"),
     [
-        ("fused", {"model.text": "sentence", "model.spectral": 0}),
+        ("fused", {"model.text": "sentence", "model.distil": False}),
         ("precise", {"model.thaw": "always"}),
         ("mpt", {}),
     ],
@@ -120,10 +127,10 @@ def test_unknown_values_are_reported_and_known_ones_place():
         {"item": ["n1", "n2"], "genre": ["g1", "jazz"], "colour": ["mauve", "teal"]}
     )
     new = update(run, hr.Dataset(ROWS, pd.concat([items, more])))
-    (facts,) = new.manifest["updates"]
-    assert facts["unknown"] == {"item.genre": 1, "item.colour": 2}
-    assert "mauve, teal" in str(facts["notes"])
-    assert "1 items have no interaction or task" in str(facts["notes"])
+    (facts,) = new.manifest.updates
+    assert facts.unknown == {"item.genre": 1, "item.colour": 2}
+    assert "mauve, teal" in str(facts.notes)
+    assert "1 items have no interaction or task" in str(facts.notes)
     assert set(group(new.similar("n1", k=3, excluded="n2")["similar"])) == {1}
 
 
@@ -202,16 +209,16 @@ def test_a_nightly_warm_start_after_a_refit_has_a_fixed_budget():
     run = quick_fit(
         hr.Dataset(pd.concat([ROWS, later])), "fused", {"train.epochs": None}, warm_start=source
     )
-    assert not run.manifest["mask_seen"]
-    assert "too few to validate on" in str(run.manifest["notes"])
-    assert [record["validation"] for record in run.manifest["log"]] == [None] * 5
-    assert run.manifest["chosen"]["weights"] == source.manifest["chosen"]["weights"]
+    assert not run.manifest.mask_seen
+    assert "too few to validate on" in str(run.manifest.notes)
+    assert [record["validation"] for record in run.manifest.log] == [None] * 6
+    assert run.manifest.chosen["teacher"] == source.manifest.chosen["teacher"]
     assert run.evaluate()["test"]["queries"] == 1
 
 
 def test_only_events_that_are_new_are_added():
     def added(run, rows, **options):
-        return update(run, hr.Dataset(rows, **options)).manifest["updates"][0]["events"]
+        return update(run, hr.Dataset(rows, **options)).manifest.updates[0].events
 
     window = ROWS[ROWS["position"] > 0].assign(position=lambda rows: rows["position"] - 1)
     assert added(quick_fit(hr.Dataset(ROWS), "popular"), window) == 0
@@ -224,10 +231,10 @@ def test_a_warm_start_keeps_bins_and_choices_and_trains_new_parts_in_full():
     source = quick_fit(hr.Dataset(ROWS, prices[:40]), "uprth")
     run = quick_fit(hr.Dataset(ROWS, prices), "uprth", warm_start=source)
     assert run.contents.hyperedges("item.price").equals(source.contents.hyperedges("item.price"))
-    judged = [record for record in source.manifest["log"] if record["validation"]]
-    best, settings = max(judged, key=lambda r: r["validation"]), run.manifest["settings"]["train"]
+    judged = [record for record in source.manifest.log if record["validation"]]
+    best, settings = max(judged, key=lambda r: r["validation"]), run.manifest.settings["train"]
     assert f"l2={settings['l2'][0]:g})" in best["stage"]
     assert settings["blind_epochs"] == best["epoch"]
     bare = quick_fit(hr.Dataset(ROWS), "fused", split="none")
     richer = quick_fit(hr.Dataset(ROWS, prices), "fused", {"train.epochs": None}, warm_start=bare)
-    assert richer.manifest["chosen"]["epochs"] == 32
+    assert richer.manifest.chosen["epochs"] == 32

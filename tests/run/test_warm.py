@@ -12,17 +12,17 @@ def test_tables_follow_their_ids_and_are_there_when_training_starts(board):
     source = quick_fit(board)
     ids = source.vocabulary("item").ids
     sentinels = pd.Series(np.arange(40.0) + 100, ids)
-    source.contents.arrays["weights"][source.manifest["id_tables"]["item"]][:] = (
+    source.contents.arrays["weights"][source.manifest.layout.id_tables["item"]][:] = (
         sentinels.to_numpy()[:, None]
     )
 
     changed = checkerboard()[0].replace({"item": {"i0": "zz"}}).sample(frac=1, random_state=0)
     run = quick_fit(hr.Dataset(changed), "lightgcn", STILL, warm_start=source)
-    table = run.contents.arrays["weights"][run.manifest["id_tables"]["item"]]
+    table = run.contents.arrays["weights"][run.manifest.layout.id_tables["item"]]
     found = pd.Series(table[:, 0], run.vocabulary("item").ids)
     assert found.drop("zz").to_dict() == sentinels.drop("i0").to_dict()
     assert abs(found["zz"]) < 1
-    assert "warm start: 39 items matched, 1 new" in run.manifest["notes"]
+    assert "warm start: 39 items matched, 1 new" in run.manifest.notes
 
 
 def test_rows_that_a_warm_start_trained_on_are_never_scored(board):
@@ -70,14 +70,14 @@ def test_items_keep_their_vectors_in_a_log_of_other_users():
     others = hr.Dataset(rows.assign(user="other " + rows["user"]))
     run = quick_fit(others, "fused", STILL, warm_start=source, split="none")
     old, new = (
-        r.contents.arrays["weights"][r.manifest["id_tables"]["item"]] for r in (source, run)
+        r.contents.arrays["weights"][r.manifest.layout.id_tables["item"]] for r in (source, run)
     )
     assert np.corrcoef(old.ravel(), new.ravel())[0, 1] > 0.8
 
 
 def test_pretraining_alone_hands_over_its_tables(board):
     source = quick_fit(board, settings={"pretrain.only": True})
-    assert {record["stage"] for record in source.manifest["log"]} == {"pretrain"}
+    assert {record["stage"] for record in source.manifest.log} == {"pretrain"}
     weights = quick_fit(board, "lightgcn", STILL, warm_start=source).contents.arrays["weights"]
     for name, table in weights.items():
         np.testing.assert_allclose(table, source.contents.arrays["weights"][name], atol=1e-8)

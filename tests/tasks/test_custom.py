@@ -29,7 +29,7 @@ def test_the_gallery(file, shop):
     )
     assert hyperedges(data, task=task) == GALLERY_ANSWERS[task.name]
     run = quick_fit(shop, tasks=[task], settings={"train.folds": 2, "train.epochs": 1})
-    assert run.manifest["log"][0]["loss"][task.name] > 0
+    assert run.manifest.log[0]["loss"][task.name] > 0
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def test_a_bad_task_is_refused_by_name(board, function, cause):
 
 def test_a_task_with_no_hyperedges_is_left_out_with_a_line():
     data = hr.Dataset(events("a 1"), tables={"compared": pd.DataFrame(columns=["item", "related"])})
-    assert "left out the task compared: it has no hyperedges" in quick_fit(data).manifest["notes"]
+    assert "left out the task compared: it has no hyperedges" in quick_fit(data).manifest.notes
 
 
 def test_a_task_sees_no_label_and_cannot_change_the_data():

@@ -8,7 +8,7 @@ import torch
 from torch import distributed
 
 import hyperrec as hr
-from hyperrec.recipes.fused import plan
+from hyperrec.models.fused import plan
 from hyperrec.training import loop
 from hyperrec.training.team import Team
 
@@ -29,7 +29,7 @@ def fit(**options):
 
 
 fit(out="unbroken").save(f"own-{rank}")
-assert fit(out="unbroken", resume=True).manifest["seconds"]  # finished, which only one can see
+assert fit(out="unbroken", resume=True).manifest.seconds  # finished, which only one can see
 
 dense, plan.Plan.large_table = plan.Plan.large_table, 0
 fit().save(f"sparse-{rank}")

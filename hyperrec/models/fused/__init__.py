@@ -1,0 +1,2 @@
+"""The default model. A training step is drawn in `batches`, computed in `model`, and scored in
+`trainer`."""

@@ -1,1 +1,0 @@
-"""U-BERT: users and items from their reviews, and the ratings between them."""
