@@ -70,7 +70,7 @@ def comparison(found: Comparison) -> None:
     frame(gaps[["model", "metric", "difference", "difference_low", "difference_high", "p_holm"]])
 
 
-def survey(facts: Mapping[str, Any]) -> None:
+def inspection(facts: Mapping[str, Any]) -> None:
     counts = [f"{count:,} {node}s" for node, count in facts["nodes"].items()]
     _say(f"{', '.join(counts)}, {facts['interactions']:,} interactions")
     _say(f"interaction columns: {', '.join(facts['interaction_columns'])}")

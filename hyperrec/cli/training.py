@@ -59,7 +59,7 @@ def inspect(
     facts = inspection.inspect(
         make_split(data, split, split_seed), [*hr.default_tasks(data), *gather(plugins or [])[0]]
     )
-    print(json.dumps(facts, indent=1)) if as_json else show.survey(facts)
+    print(json.dumps(facts, indent=1)) if as_json else show.inspection(facts)
 
 
 @app.command()

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from hyperrec.rerank.inputs import CONTEXT, Reading
+from hyperrec.rerank.inputs import CONTEXT, QueryStates
 from hyperrec.rerank.links import Pairs
 from hyperrec.rerank.matrices import matrix
 from hyperrec.rerank.model import PairBatch
@@ -30,10 +30,10 @@ def score_parts(reranker: Reranker, query: Queries, item: int) -> dict[str, floa
     retriever, widths = reranker.retriever, reranker.scorer.layout.widths
     items = retriever.graph.num_items
     pairs = Pairs(matrix(np.zeros(1), np.array([item]), (1, items)))
-    reading = Reading(retriever.graph, query, retriever.signals)
-    if reading.blank[0]:
+    states = QueryStates(retriever.graph, query, retriever.signals)
+    if states.blank[0]:
         return {CONTEXT: float(reranker.score(query, pairs.candidates)[0])}
-    pair, players = retriever.batch(reading, pairs), [*list(widths)[1:], VECTORS]
+    pair, players = retriever.batch(states, pairs), [*list(widths)[1:], VECTORS]
 
     turns = np.random.default_rng(0).permuted(
         np.tile(np.arange(len(players)), (_ORDERS, 1)), axis=1

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hyperrec.data.ranges import ranges
-from hyperrec.rerank.inputs import Reading
+from hyperrec.rerank.inputs import QueryStates
 from hyperrec.rerank.links import Pairs
 from hyperrec.rerank.matrices import Csr, kept, matrix, rows_of, scaled, top, with_values
 
@@ -13,7 +13,7 @@ _TREND = 0.3
 
 
 def retrieve(
-    reading: Reading, depth: int, blocked: np.ndarray | None, nearest: np.ndarray | None
+    states: QueryStates, depth: int, blocked: np.ndarray | None, nearest: np.ndarray | None
 ) -> Pairs:
     """Each query's candidates, which are at least `depth` if so many items may be shown.
 
@@ -21,12 +21,12 @@ def retrieve(
     by the vectors. An entry's value is the sum of its shares in the scores of those sources.
 
     Args:
-        reading: the queries and their graph.
+        states: the queries and their graph.
         depth: how many to take by the sum of links.
         blocked: marks the items that no list may hold.
         nearest: [queries, any number] of items, with -1 for an empty place.
     """
-    graph, queries, history = reading.graph, reading.queries, reading.history
+    graph, queries, history = states.graph, states.queries, states.history
     hidden = Pairs(queries.hidden)
 
     def allowed(items: Csr) -> Csr:
@@ -36,15 +36,15 @@ def retrieve(
     voters = top(history.senders.nodes, _VOTERS)
     on_shelves = top(voters, 8) @ graph.shelves[0] @ graph.shelves[1]
     votes = _shares(allowed(voters @ graph.votes)) + 0.1 * _shares(on_shelves)
-    for task, senders in reading.groups.items():
+    for task, senders in states.groups.items():
         of_group = _shares(allowed(senders.nodes @ graph.groups[task][1].links))
-        votes += 0.5 / len(reading.groups) ** 0.5 * of_group
-    votes = allowed(votes + _best_sellers(reading, depth, blocked))
+        votes += 0.5 / len(states.groups) ** 0.5 * of_group
+    votes = allowed(votes + _best_sellers(states, depth, blocked))
     scenario = queries.histories.scenario[rows_of(votes)]
     scores = votes.data + _TREND * graph.facts[votes.indices, 0]
     found = top(with_values(votes, scores * graph.affinity(scenario, votes.indices)), depth)
     found = _shares(found)
-    if reading.signals.offers_own_items:
+    if states.signals.offers_own_items:
         found += _shares(top(allowed(history.own.nodes), depth))
     if nearest is not None:
         query, place = np.nonzero(nearest >= 0)
@@ -58,12 +58,12 @@ def _shares(scores: Csr) -> Csr:
     return scaled(scores, 1 / scores.sum(1).clip(1e-30))
 
 
-def _best_sellers(reading: Reading, depth: int, blocked: np.ndarray | None) -> Csr:
+def _best_sellers(states: QueryStates, depth: int, blocked: np.ndarray | None) -> Csr:
     """Enough for each query that `depth` are left when its hidden items are taken out."""
-    scenario, hidden = reading.queries.histories.scenario, reading.queries.hidden
+    scenario, hidden = states.queries.histories.scenario, states.queries.hidden
     found = [(scenario[:0], scenario[:0])]
     for number in np.unique(scenario):
-        order = reading.graph.best_sellers(number)
+        order = states.graph.best_sellers(number)
         order = order if blocked is None else order[~blocked[order]]
         asking = np.flatnonzero(scenario == number)
         counts = np.minimum(depth + np.diff(hidden.indptr)[asking], len(order))

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from hyperrec.data.ranges import ranges
 from hyperrec.rerank.candidates import retrieve
-from hyperrec.rerank.inputs import Reading
+from hyperrec.rerank.inputs import QueryStates
 from hyperrec.rerank.links import Pairs
 from hyperrec.rerank.matrices import kept, rows_of
 from hyperrec.rerank.model import PairBatch
@@ -69,14 +69,14 @@ def examples(retriever: Retriever, queries: Queries, rng: np.random.Generator) -
     blocked = retriever.graph.is_new
     nearest, seed = retriever.nearest(queries, blocked), rng.integers(2**31)
 
-    def of_batch(some: np.ndarray, reading: Reading) -> Examples:
+    def of_batch(some: np.ndarray, states: QueryStates) -> Examples:
         near = None if nearest is None else nearest[some]
-        pairs = retrieve(reading, retriever.depth, blocked, near)
-        targets = reading.queries.histories.targets
+        pairs = retrieve(states, retriever.depth, blocked, near)
+        targets = states.queries.histories.targets
         hit = np.zeros(len(pairs) + 1, bool)
         hit[pairs.find(rows_of(targets), targets.indices)] = True
         hit = hit[1:]
-        useful = (np.bincount(pairs.query, hit, len(some)) > 0) & ~reading.blank
+        useful = (np.bincount(pairs.query, hit, len(some)) > 0) & ~states.blank
         # Unlikely candidates are many and teach little, so a few of them stand in for the rest.
         chance = np.where(hit, 1, (_DRAWN * pairs.candidates.data).clip(_LEAST_CHANCE, 1))
         drawn = np.random.default_rng([seed, some[0]]).random(len(pairs)) < chance
@@ -84,13 +84,13 @@ def examples(retriever: Retriever, queries: Queries, rng: np.random.Generator) -
         label = hit / _IDEAL_GAIN.take(np.diff(targets.indptr) - 1, mode="clip")[pairs.query]
         pairs = Pairs(kept(pairs.candidates, drawn)[useful])
         if not useful.all():
-            reading = replace(reading, queries=reading.queries.take(np.flatnonzero(useful)))
+            states = replace(states, queries=states.queries.take(np.flatnonzero(useful)))
         return Examples(
-            retriever.batch(reading, pairs),
+            retriever.batch(states, pairs),
             torch.from_numpy(label[drawn]).float(),
             torch.from_numpy(-np.log(chance[drawn])).float(),
             np.diff(pairs.candidates.indptr),
-            reading.queries.histories.user,
+            states.queries.histories.user,
         )
 
     return Examples.joined(retriever.each_batch(queries, of_batch))

@@ -29,7 +29,7 @@ class Block(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Reading:
+class QueryStates:
     """Some queries on one graph. They are few enough for a table of [queries, items]."""
 
     graph: LiveGraph

@@ -26,7 +26,7 @@ class Layout(BaseModel, frozen=True):
 
 
 def layout_of(blocks: Sequence[Block], graph: LiveGraph) -> Layout:
-    """For the inputs that `Reading.inputs` gives on that graph."""
+    """For the inputs that `QueryStates.inputs` gives on that graph."""
 
     def source(block: Block) -> str:
         if block.task in graph.groups:

@@ -10,7 +10,7 @@ import torch
 from hyperrec.ranking.top_k import NO_ITEM
 from hyperrec.rerank.candidates import retrieve
 from hyperrec.rerank.graph import LiveGraph
-from hyperrec.rerank.inputs import Reading
+from hyperrec.rerank.inputs import QueryStates
 from hyperrec.rerank.layout import Layout, layout_of
 from hyperrec.rerank.links import Pairs, Shared
 from hyperrec.rerank.matrices import Csr, in_threads
@@ -32,23 +32,24 @@ class Retriever:
     depth: int
 
     def each_batch[Out](
-        self, queries: Queries, work: Callable[[np.ndarray, Reading], Out]
+        self, queries: Queries, work: Callable[[np.ndarray, QueryStates], Out]
     ) -> list[Out]:
-        """`work` takes the numbers of some queries, and their reading."""
+        """`work` takes the numbers of some queries, and their states."""
         size = int(np.clip(_CELLS_AT_ONCE // self._widest, 8, 128))
         if len(queries) <= size:
-            return [work(np.arange(len(queries)), Reading(self.graph, queries, self.signals))]
+            return [work(np.arange(len(queries)), QueryStates(self.graph, queries, self.signals))]
         pieces = np.array_split(np.arange(len(queries)), -(-len(queries) // size))
         return in_threads(
-            lambda some: work(some, Reading(self.graph, queries.take(some), self.signals)), pieces
+            lambda some: work(some, QueryStates(self.graph, queries.take(some), self.signals)),
+            pieces,
         )
 
     def nearest(self, queries: Queries, blocked: np.ndarray | None) -> np.ndarray | None:
         return self.items.nearest(queries, -(-self.depth // 2), blocked) if self.items else None
 
-    def batch(self, reading: Reading, pairs: Pairs) -> PairBatch:
-        inputs = np.concatenate([block.values for block in reading.inputs(pairs)], 1)
-        vectors, logits = reading.queries.vectors, torch.zeros(len(pairs))
+    def batch(self, states: QueryStates, pairs: Pairs) -> PairBatch:
+        inputs = np.concatenate([block.values for block in states.inputs(pairs)], 1)
+        vectors, logits = states.queries.vectors, torch.zeros(len(pairs))
         is_new = self.graph.is_new[pairs.item]
         has_vectors = is_stale = np.zeros(len(pairs), bool)
         if self.items is not None and vectors is not None:
@@ -57,15 +58,15 @@ class Retriever:
                 np.count_nonzero(vectors, 1)[pairs.query] > 0,
             )
             if self.signals.views_ruled_out:
-                viewed = Pairs(reading.queries.histories.liked > reading.queries.histories.seen)
+                viewed = Pairs(states.queries.histories.liked > states.queries.histories.seen)
                 has_vectors &= viewed.find(pairs.query, pairs.item) == 0
             is_stale = self.items.untrained[pairs.item] & ~is_new
         flags = map(torch.from_numpy, (has_vectors, is_stale))
         return PairBatch(torch.from_numpy(inputs), torch.from_numpy(is_new), logits, *flags)
 
     def layout(self, queries: Queries) -> Layout:
-        reading = Reading(self.graph, queries.take(np.arange(1)), self.signals)
-        return layout_of(reading.inputs(retrieve(reading, 1, None, None)), self.graph)
+        states = QueryStates(self.graph, queries.take(np.arange(1)), self.signals)
+        return layout_of(states.inputs(retrieve(states, 1, None, None)), self.graph)
 
     @cached_property
     def _widest(self) -> int:
@@ -86,10 +87,10 @@ class Reranker:
         retriever, k = self.retriever, min(k, self.retriever.graph.num_items)
         nearest = retriever.nearest(queries, blocked)
 
-        def best(some: np.ndarray, reading: Reading) -> tuple[np.ndarray, np.ndarray]:
+        def best(some: np.ndarray, states: QueryStates) -> tuple[np.ndarray, np.ndarray]:
             near = None if nearest is None else nearest[some]
-            pairs = retrieve(reading, max(retriever.depth, k), blocked, near)
-            return best_of(pairs, self._scores(reading, pairs), k)
+            pairs = retrieve(states, max(retriever.depth, k), blocked, near)
+            return best_of(pairs, self._scores(states, pairs), k)
 
         items, scores = zip(*retriever.each_batch(queries, best), strict=True)
         return np.concatenate(items), np.concatenate(scores)
@@ -97,20 +98,20 @@ class Reranker:
     def score(self, queries: Queries, candidates: Csr) -> np.ndarray:
         """A score for each entry of [queries, items], in the order of the entries."""
         found = self.retriever.each_batch(
-            queries, lambda some, reading: self._scores(reading, Pairs(candidates[some]))
+            queries, lambda some, states: self._scores(states, Pairs(candidates[some]))
         )
         return np.concatenate(found)
 
     def blank(self, queries: Queries) -> np.ndarray:
         """Marks the queries of which nothing is known. They get what is selling now."""
-        return Reading(self.retriever.graph, queries, self.retriever.signals).blank
+        return QueryStates(self.retriever.graph, queries, self.retriever.signals).blank
 
     @torch.no_grad()
-    def _scores(self, reading: Reading, pairs: Pairs) -> np.ndarray:
-        batch = self.retriever.batch(reading, pairs)
+    def _scores(self, states: QueryStates, pairs: Pairs) -> np.ndarray:
+        batch = self.retriever.batch(states, pairs)
         x, scores = batch.inputs, self.scorer.score(batch)
         selling = (x[:, 0] * x[:, self.scorer.layout.affinity] + 1e-30).log()
-        return torch.where(torch.from_numpy(reading.blank[pairs.query]), selling, scores).numpy()
+        return torch.where(torch.from_numpy(states.blank[pairs.query]), selling, scores).numpy()
 
 
 def best_of(pairs: Pairs, scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:

@@ -16,8 +16,8 @@ from hyperrec.data import Folds, Split, Train, Vocabulary
 from hyperrec.data.vocabulary import as_text, coded, holds_collections
 from hyperrec.errors import HyperrecError, listing
 from hyperrec.tasks.base import FunctionTask, Task
+from hyperrec.tasks.fold_store import FoldStore
 from hyperrec.tasks.memberships import Memberships, number_memberships
-from hyperrec.tasks.shelf import Shelf
 from hyperrec.tasks.shuffled import Shuffled
 from hyperrec.tasks.tables import MembershipTable, Relation
 from hyperrec.tasks.user_files import describe_failure
@@ -31,7 +31,7 @@ class CompiledTask:
     num_nodes: int
     whole: Memberships
     reads_interactions: bool
-    folds: Shelf = field(default_factory=Shelf)
+    folds: FoldStore = field(default_factory=FoldStore)
     """If the task reads interactions and folds were asked for. Unless the hyperedges stand for
     nodes, each fold numbers them in its own way."""
 
@@ -107,13 +107,13 @@ def _compile(
         )
 
     of_the_log = (task.node, getattr(task, "column", None)) in split.data.side_pairs.columns
-    read, shelf = train.interactions_were_read or of_the_log, Shelf()
+    read, store = train.interactions_were_read or of_the_log, FoldStore()
     if folds is not None and read:
         masks = (folds.visible(fold, task.node) for fold in range(folds.count))
         # Each thread holds a fold's frame, so there are few. A user's code gets none.
         with ThreadPoolExecutor(2) as pool, redirect_stdout(sys.stderr):
-            shelf = Shelf((pool.map if is_built_in(task) else map)(without, masks))
-    return CompiledTask(task, fitted, hyperedges, len(nodes), whole, read, shelf)
+            store = FoldStore((pool.map if is_built_in(task) else map)(without, masks))
+    return CompiledTask(task, fitted, hyperedges, len(nodes), whole, read, store)
 
 
 def is_built_in(task: Task) -> bool:

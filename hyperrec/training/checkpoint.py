@@ -23,7 +23,7 @@ class Position:
     """Epochs finished in this stage."""
     best_score: float | None = None
     best_place: str = ""
-    """The stage and epoch of the best score, among this stage and its rivals."""
+    """The stage and epoch of the best score, among this stage and its alternatives."""
     log: list[dict[str, Any]] = field(default_factory=list)
 
 

@@ -15,8 +15,8 @@ from hyperrec.console import Reporter, Show
 from hyperrec.errors import HyperrecError
 from hyperrec.training.checkpoint import Checkpoint, Position
 from hyperrec.training.devices import reseed
+from hyperrec.training.distributed import ProcessGroup
 from hyperrec.training.stage import Stage
-from hyperrec.training.team import Team
 
 _CHECKPOINT_SHARE = 0.05
 """After an epoch, a checkpoint is skipped if writing it would take more of the time than this."""
@@ -29,15 +29,15 @@ def train(
     checkpoint: Checkpoint | None = None,
     reporter: Reporter | None = None,
     warm: bool = False,
-    team: Team | None = None,
+    group: ProcessGroup | None = None,
 ) -> list[dict[str, Any]]:
     """Train `model` in place, from the checkpoint if there is one. Returns a record an epoch.
 
     A stage must improve on the weights that it is handed, by an earlier stage or a `warm` start.
-    In a `team`, only the leader has a checkpoint.
+    In a process `group`, only the main process has a checkpoint.
     """
     reporter = reporter or Reporter(verbose=False)
-    return _Training(model, seed, checkpoint, reporter, team or Team()).run(stages, warm)
+    return _Training(model, seed, checkpoint, reporter, group or ProcessGroup()).run(stages, warm)
 
 
 class _Training:
@@ -47,16 +47,16 @@ class _Training:
         seed: int,
         checkpoint: Checkpoint | None,
         reporter: Reporter,
-        team: Team,
+        group: ProcessGroup,
     ) -> None:
         self.model, self.seed, self.checkpoint, self.reporter = model, seed, checkpoint, reporter
-        saved = team.from_leader(checkpoint.load() if checkpoint else None)
-        self.team, (self.at, self.restored) = team, saved or (Position(), {})
+        saved = group.broadcast(checkpoint.load() if checkpoint else None)
+        self.group, (self.at, self.restored) = group, saved or (Position(), {})
         self.best, self.start = self.restored.pop("best", {}), self.restored.pop("start", {})
         self.next_checkpoint, self.contest = 0.0, 0
 
     def run(self, stages: Sequence[Stage], warm: bool) -> list[dict[str, Any]]:
-        self.team.align(self.model)
+        self.group.align(self.model)
         if self.restored:
             self.model.load_state_dict(self.restored.pop("model"))
             self.reporter.say(f"resuming {stages[self.at.stage].name} after epoch {self.at.epoch}")
@@ -64,17 +64,17 @@ class _Training:
             stage = stages[self.at.stage]
             if self.at.epoch == 0 and stage.prepare:
                 stage.prepare()
-            has_rival = any(stage.rival for stage in stages[self.at.stage + 1 :][:1])
-            if has_rival and not self.start:
+            has_alternative = any(stage.alternative for stage in stages[self.at.stage + 1 :][:1])
+            if has_alternative and not self.start:
                 self.start = self._weights()
-            # Rivals share their random draws, so that each gives the result it would give alone.
-            self.contest = sum(not earlier.rival for earlier in stages[1 : self.at.stage + 1])
+            # Alternatives share their random draws, so that each gives what it would give alone.
+            self.contest = sum(not earlier.alternative for earlier in stages[1 : self.at.stage + 1])
             trained = warm or (self.at.stage > 0 and not stage.fresh)
-            if self.at.epoch == 0 and not stage.rival and trained:
+            if self.at.epoch == 0 and not stage.alternative and trained:
                 self._validate(stage)
             self._run_stage(stage)
             self.at.stage, self.at.epoch, self.restored = self.at.stage + 1, 0, {}
-            if has_rival:
+            if has_alternative:
                 self.model.load_state_dict(self.start)
             else:
                 self._keep_best()
@@ -119,7 +119,7 @@ class _Training:
         self.reporter.say(f"{stage.name}: {self.at.epoch} epochs")
 
     def _stalled(self, stage: Stage) -> bool:
-        """Judged against the stage's own best, so that it has time to overtake a rival."""
+        """Judged against the stage's own best, so that it has time to overtake another."""
         if stage.validate is None or self.at.epoch == 0:
             return False
         scores = [stage.merit(record["validation"]) for record in self.at.log[-self.at.epoch :]]
@@ -137,12 +137,12 @@ class _Training:
                 for group in (g for optimizer in optimizers for g in optimizer.param_groups):
                     group["lr"] = group.setdefault("full_lr", group["lr"]) * stage.schedule(done)
             if stage.divide is not None:
-                batch = stage.divide(batch, self.team.rank, self.team.size)
-            terms = stage.loss(batch, self._generator(step, self.team.rank))
+                batch = stage.divide(batch, self.group.rank, self.group.size)
+            terms = stage.loss(batch, self._generator(step, self.group.rank))
             values = torch.stack(list(terms.values()))
             self.model.zero_grad()
             values.sum().backward()
-            values = self.team.average(parameters, values.detach())
+            values = self.group.average(parameters, values.detach())
             for name, value in zip(terms, values.tolist(), strict=True):
                 if not math.isfinite(value):
                     raise HyperrecError(
@@ -168,7 +168,7 @@ class _Training:
         if stage.validate is None:
             return None
         self.model.eval()
-        score = self.team.from_leader(stage.validate())  # machines may round differently
+        score = self.group.broadcast(stage.validate())  # machines may round differently
         if self.at.best_score is None or stage.merit(score) > stage.merit(self.at.best_score):
             self.best.clear()  # before its successor takes as much memory
             self.best, self.at.best_score = self._weights(), score

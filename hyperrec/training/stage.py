@@ -26,7 +26,7 @@ class Stage:
     metric: str = "validation"
     patience: int = 10
     """Epochs without a better validation figure before the stage stops."""
-    rival: bool = False
+    alternative: bool = False
     """Start from the weights that the stage before started from, and keep the better result."""
     schedule: Callable[[float], float] | None = None
     """From the share of the stage that is done to a factor on every learning rate."""

@@ -12,7 +12,7 @@ from hyperrec.tasks.memberships import Memberships
 _MOST_IN_MEMORY = 4_000_000
 
 
-class Shelf:
+class FoldStore:
     def __init__(self, folds: Iterable[Memberships] = ()) -> None:
         self._folds: list[Memberships | IO[bytes]] = []
         self.memberships = 0

@@ -15,17 +15,17 @@ _NONE, _DENSE = -2, -1
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     """Each has the whole model and all the data. Only the leader reads or writes the run."""
 
     rank: int = 0
     size: int = 1
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         return self.rank == 0
 
-    def from_leader[T](self, value: T) -> T:
+    def broadcast[T](self, value: T) -> T:
         box = [value]
         if self.size > 1:
             dist.broadcast_object_list(box)
@@ -86,8 +86,8 @@ def _kind(parameter: Tensor) -> int:
 
 
 @contextmanager
-def joined(device: torch.device) -> Iterator[Team]:
-    """This process's place in the team, given its own device. A caller's process group is used."""
+def joined(device: torch.device) -> Iterator[ProcessGroup]:
+    """This process's place in the group, given its own device. A caller's process group is used."""
     if device.type == "cuda":
         torch.cuda.set_device(device)
     ours = not dist.is_initialized()
@@ -96,7 +96,7 @@ def joined(device: torch.device) -> Iterator[Team]:
             raise HyperrecError("distributed training must be started by `torchrun`")
         dist.init_process_group(dist.get_default_backend_for_device(device))
     try:
-        yield Team(dist.get_rank(), dist.get_world_size())
+        yield ProcessGroup(dist.get_rank(), dist.get_world_size())
     finally:
         if ours:
             dist.destroy_process_group()
