@@ -26,8 +26,10 @@ from tiny import language_model  # noqa: E402
 import hyperrec as hr  # noqa: E402
 from hyperrec import cli  # noqa: E402
 from hyperrec.data.shop import write_shop  # noqa: E402
-from hyperrec.recipes import Recipe, backbone  # noqa: E402
-from hyperrec.recipes.fused.settings import FusedSettings  # noqa: E402
+from hyperrec.encoders.mpt.pretraining import SIZES  # noqa: E402
+from hyperrec.encoders.said.encoder import SemanticVectors  # noqa: E402
+from hyperrec.encoders.text import TextEncoder  # noqa: E402
+from hyperrec.recipes import Recipe  # noqa: E402
 
 SHOP = "hyperrec-demo/shop"
 BLOCK = re.compile(
@@ -84,11 +86,9 @@ def shorten() -> None:
     Recipe.parse = classmethod(
         lambda kind, given, name: parse(kind, {**given, "train.epochs": 1}, name)
     )
-    models = {kind: language_model(kind) for kind in ("gpt2", "bert")}
-    FusedSettings.language_model = property(
-        lambda s: models["gpt2" if s.text == "said" else "bert"]
-    )
-    backbone.SIZES["small"] = backbone.SIZES["small"].model_copy(update={"epochs": 1, "steps": 2})
+    TextEncoder.default_model = language_model("bert")
+    SemanticVectors.default_model = language_model("gpt2")
+    SIZES["small"] = SIZES["small"].model_copy(update={"epochs": 1, "steps": 2})
 
 
 if __name__ == "__main__":
