@@ -84,6 +84,7 @@ class Popular(Counting):
 
 
 def without_votes(prior: np.ndarray) -> Counts:
+    """Counts that rank by `prior`, [items], alone, whatever the history."""
     return Counts(prior, sparse.csr_array((len(prior),) * 2, dtype=np.float32))
 
 

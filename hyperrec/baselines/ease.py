@@ -21,6 +21,8 @@ _ROWS_AT_ONCE = 1024
 
 
 class EaseSettings(TrendSettings):
+    """The settings of `ease` under `model`. Validation chooses those that are `None`."""
+
     l2: PositiveFloat | None = None
     """λ of the penalty λ‖B‖²."""
     trend: NonNegativeFloat | None = None
@@ -32,12 +34,16 @@ class EaseSettings(TrendSettings):
 
 
 class Ease(Trending):
-    """The item-to-item weights B that minimise ‖X − XB‖² + λ‖B‖² with a diagonal of 0:
+    """EASE (https://arxiv.org/abs/1905.03375), a linear autoencoder with a closed form.
+
+    The item-to-item weights B minimise ‖X − XB‖² + λ‖B‖² with a diagonal of 0:
 
         P = (XᵀX + λI)⁻¹
         B = I − P / diag(P)
 
-    X has a 1 for each user and each item that the user showed an interest in.
+    X, [users, items], has a 1 for each item that a user showed an interest in. A history x gets the
+    scores xB. Unlike in the paper, each row of B keeps only its largest weights, and the items'
+    trend is added.
     """
 
     name: ClassVar[str] = "ease"

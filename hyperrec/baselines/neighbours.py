@@ -19,6 +19,8 @@ _CHEAP_PAIRS = 5 * 10**7
 
 
 class KnnSettings(Settings):
+    """The settings of `itemknn` under `model`."""
+
     neighbours: PositiveInt = 200
     """How many similar items each item votes for."""
     shrink: NonNegativeFloat = 10
@@ -26,7 +28,15 @@ class KnnSettings(Settings):
 
 
 class ItemKnn(Counting):
-    """Each item of the history votes for its nearest items, by the cosine of their users."""
+    """Item-based nearest neighbours (https://doi.org/10.1145/963770.963776).
+
+    Each item of the history votes for its nearest items, by the cosine of their sets of users U:
+
+        sim(i, j) = |U_i ∩ U_j| / (√|U_i| · √|U_j| + shrink)
+        score(j)  = Σ sim(i, j) over the history's items i that have j among their neighbours
+
+    Popularity breaks ties.
+    """
 
     name: ClassVar[str] = "itemknn"
     model: KnnSettings = KnnSettings()
@@ -42,6 +52,8 @@ class ItemKnn(Counting):
 
 
 class TransitionSettings(Settings):
+    """The settings of `transitions` under `model`."""
+
     reach: Annotated[int, Field(ge=1, le=100)] = 10
     """How many steps apart two events may be, to count as a transition."""
     decay: Annotated[float, Field(ge=0, le=1)] = 0.6
@@ -49,7 +61,13 @@ class TransitionSettings(Settings):
 
 
 class Transitions(Counting):
-    """Each item of the history votes for the items that followed it, the latest most."""
+    """Each item of the history votes for the items that followed it, the latest most.
+
+    With n(i) the number of later events in the history:
+
+        count(i, j) = Σ 1 / distance, over each time that j came at most `reach` events after i
+        score(j)    = Σ decay^n(i) · log(1 + 2 · count(i, j)) over the history's items i
+    """
 
     name: ClassVar[str] = "transitions"
     model: TransitionSettings = TransitionSettings()

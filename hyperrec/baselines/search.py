@@ -7,6 +7,7 @@ Grid = Mapping[str, Sequence[float]]
 
 
 def middle(grid: Grid) -> dict[str, float]:
+    """The middle value of each setting, from which a search starts."""
     return {name: values[len(values) // 2] for name, values in grid.items()}
 
 

@@ -18,6 +18,8 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class TrendSettings(Settings):
+    """The settings of `trending` under `model`. Validation chooses those that are `None`."""
+
     trend_half_life: PositiveFloat | None = None
     """The days after which an event counts half for the trend. It needs dates."""
     interest: Share | None = None
@@ -65,6 +67,8 @@ class Trending(Counting):
 
 
 class BuyAgainSettings(TrendSettings):
+    """The settings of `buy-again` under `model`. Validation chooses those that are `None`."""
+
     half_life: PositiveFloat | None = None
     """The days after which a user's own event counts half. It needs dates."""
     decay: Share | None = None

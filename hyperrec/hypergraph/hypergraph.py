@@ -24,6 +24,12 @@ class Hypergraph:
         weight: one for each membership; 1 by default.
         role: `"source"`, `"target"` or `"member"` for each membership. A source only sends to
             its hyperedge, a target only receives from it, and a member does both.
+
+    Example:
+        >>> graph = hr.Hypergraph([0, 1, 1, 2], [0, 0, 1, 1], num_nodes=3, num_hyperedges=2)
+        >>> edges = graph.to_edges(torch.tensor([[0.0], [2.0], [4.0]]))
+        >>> edges.tolist(), graph.to_nodes(edges).tolist()
+        ([[1.0], [3.0]], [[1.0], [2.0], [3.0]])
     """
 
     def __init__(
@@ -70,9 +76,18 @@ class Hypergraph:
 
     @property
     def device(self) -> torch.device:
+        """Where its tensors are, and so where the features must be."""
         return self.node.device
 
     def to(self, device: torch.device | str) -> Hypergraph:
+        """Copy the hypergraph to a device.
+
+        Args:
+            device: such as `"cuda"`.
+
+        Returns:
+            The copy. This one stays where it is.
+        """
         sizes = self.num_nodes, self.num_hyperedges
         moved = Hypergraph(self.node.to(device), self.hyperedge, *sizes, self.weight, self.role)
         moved._first, moved.node_weight = self._first.to(device), self.node_weight.to(device)
@@ -81,10 +96,15 @@ class Hypergraph:
     def to_edges(
         self, x: Tensor, weight: Numbers | None = None, hyperedges: Tensor | None = None
     ) -> Tensor:
-        """Each hyperedge's weighted mean of its sending members: [nodes, d] → [hyperedges, d].
+        """Each hyperedge's weighted mean of its sending members.
 
-        `weight`, one for each membership, replaces the graph's own and receives gradients.
-        With `hyperedges`, only their rows are computed.
+        Args:
+            x: the nodes' features, [nodes, d].
+            weight: [memberships], in place of the graph's own weights. It receives gradients.
+            hyperedges: the numbers of the hyperedges to compute; all by default.
+
+        Returns:
+            [hyperedges, d], with 0 for a hyperedge to which no node sends.
         """
         mean = self._gather.mean(self._weight(weight))
         return (mean if hyperedges is None else mean.rows(hyperedges)) @ x
@@ -92,20 +112,34 @@ class Hypergraph:
     def to_nodes(
         self, e: Tensor, weight: Numbers | None = None, nodes: Tensor | None = None
     ) -> Tensor:
-        """Each node's weighted mean of its hyperedges: [hyperedges, d] → [nodes, d]; 0 if none.
+        """Each node's weighted mean of the hyperedges that it receives from.
 
-        With `nodes`, only their rows are computed.
+        Args:
+            e: the hyperedges' features, [hyperedges, d].
+            weight: [memberships], in place of the graph's own weights. It receives gradients.
+            nodes: the numbers of the nodes to compute; all by default.
+
+        Returns:
+            [nodes, d], with 0 for a node that receives from no hyperedge.
         """
         mean = self._spread.mean(self._weight(weight))
         return (mean if nodes is None else mean.rows(nodes)) @ e
 
     def means_for(self, nodes: Tensor) -> tuple[SparseMatrix, Tensor]:
-        """A matrix and some hyperedges, such that `matrix @ e[hyperedges]` is their `to_nodes`."""
+        """Prepare `to_nodes` for a few nodes, so that only their hyperedges' features are needed.
+
+        Args:
+            nodes: the nodes' numbers, [n].
+
+        Returns:
+            A sparse matrix [n, m] and the numbers of m hyperedges, such that `matrix @
+            e[hyperedges]` equals `to_nodes(e)[nodes]`.
+        """
         return self._spread.mean(None).rows(nodes).compact()
 
     @cached_property
     def echo(self) -> Tensor:
-        """The share of a node's own feature in what one pass to hyperedges and back brings it."""
+        """[nodes]: the coefficient of each node's own feature in `to_nodes(to_edges(x))`."""
         both = self.role == MEMBER
         there, back = (
             marked(d.mean(None).values, marked(both, d.active))
@@ -115,7 +149,7 @@ class Hypergraph:
 
     @cached_property
     def degree(self) -> Tensor:
-        """How many hyperedges of equal weight each node's mean is worth: (Σ w)² / Σ w²."""
+        """[nodes]: each node's effective number of hyperedges, (Σ w)² / Σ w² over its weights."""
         weight, pattern = self._spread.weight, self._spread.pattern
         # Relative to each node's largest, the squares fit float32. Apple's GPUs have no float64.
         node = pattern.row.long()
@@ -126,16 +160,20 @@ class Hypergraph:
 
     @cached_property
     def covered(self) -> Tensor:
-        """For each node, whether `to_nodes` brings it anything."""
+        """[nodes]: true for the nodes that receive from a hyperedge, with a weight above 0."""
         return self._spread.pattern.row_sums(self._spread.weight) > 0
 
     @cached_property
     def node_weight(self) -> Tensor:
-        """The sum of each node's weights, in any role: with none given, its degree."""
+        """[nodes]: the sum of each node's weights, in any role. With none given, its degree."""
         return self.weight.new_zeros(self.num_nodes).index_add(0, self.node, self.weight)
 
     def with_self_loops(self) -> Hypergraph:
-        """With one more hyperedge for each node, which holds it alone."""
+        """Add a hyperedge for each node, which holds it alone with the weight 1.
+
+        Returns:
+            A new hypergraph, in which the loop of node v is hyperedge `num_hyperedges + v`.
+        """
         nodes = torch.arange(self.num_nodes, device=self.device)
         return Hypergraph(
             torch.cat([self.node, nodes]),
@@ -147,7 +185,15 @@ class Hypergraph:
         )
 
     def of_nodes(self, nodes: Tensor) -> Hypergraph:
-        """What some nodes receive from. They are numbered by their places; hyperedges stay."""
+        """Keep only the memberships through which some nodes receive.
+
+        Args:
+            nodes: the nodes' numbers, [n].
+
+        Returns:
+            A hypergraph of n nodes, which are numbered by their places in `nodes`. The hyperedges
+            keep their numbers, so its `to_nodes(e)` equals this one's `to_nodes(e)[nodes]`.
+        """
         place, kept = self._spread.memberships(nodes)
         sizes = len(nodes), self.num_hyperedges
         return Hypergraph(place, self.hyperedge[kept], *sizes, self.weight[kept], self.role[kept])
@@ -159,11 +205,18 @@ class Hypergraph:
         hyperedges: int | None = None,
         members: int | None = None,
     ) -> Block:
-        """The part of the graph that so many passes to hyperedges and back need for some nodes.
+        """The subgraph that a mini-batch of nodes needs, with neighbour sampling if asked.
 
         Args:
-            hyperedges, members: in each pass, sample at most so many for a node, and for a
-                hyperedge. The nodes that reached a hyperedge stay in it, too.
+            nodes: their numbers, or a boolean mask over all nodes.
+            passes: how many passes to the hyperedges and back will be made: one for each layer.
+            hyperedges: in each pass, sample at most so many for a node; all by default.
+            members: in each pass, sample at most so many for a hyperedge; all by default. The nodes
+                that reached a hyperedge stay in it, too.
+
+        Returns:
+            The subgraph, with its nodes' and hyperedges' numbers in this graph. Unless it was
+            sampled, `conv(x[block.nodes], block.graph)[block.outputs]` is `conv(x, graph)[nodes]`.
         """
         if min(x for x in (passes, hyperedges, members) if x is not None) < 1:
             raise HyperrecError("a block's passes, hyperedges and members are each 1 or more")
@@ -184,7 +237,14 @@ class Hypergraph:
 
     @staticmethod
     def batch(graphs: Sequence[Hypergraph]) -> Batch:
-        """One hypergraph that holds them side by side."""
+        """Join hypergraphs into their disjoint union, as PyG batches graphs.
+
+        Args:
+            graphs: one or more, on one device. Concatenate their features in the same order.
+
+        Returns:
+            The union, and for each of its nodes and hyperedges the place in `graphs` of its owner.
+        """
         if not graphs:
             raise HyperrecError("a batch needs a hypergraph")
         sizes = torch.tensor(
@@ -236,6 +296,8 @@ class Block(NamedTuple):
 
 
 class Batch(NamedTuple):
+    """The disjoint union of some hypergraphs, and where each node and hyperedge came from."""
+
     graph: Hypergraph
     node_owner: Tensor
     """For each node, the place of the hypergraph that it came from."""

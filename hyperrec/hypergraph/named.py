@@ -16,6 +16,8 @@ from hyperrec.tasks.memberships import number_memberships
 
 
 class Named(NamedTuple):
+    """One task's memberships, with its node type and the names of its hyperedges."""
+
     node: str
     """Its node type."""
     hyperedges: Sequence[Hashable]
@@ -25,10 +27,22 @@ class Named(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Hypergraphs(Mapping[str, Hypergraph]):
-    """From a task's name to its `Hypergraph`, as a `TALayer` takes them."""
+    """A mapping from each task's name to its `Hypergraph`, as a `TALayer` takes them.
+
+    `hr.hypergraphs`, `from_frames` and the readers of `hr.interop` make one.
+
+    Args:
+        ids: by node type, the nodes' IDs in the order of their numbers.
+        tasks: by name, each task's node type, hyperedge names and memberships.
+
+    Example:
+        >>> frame = pd.DataFrame({"item": ["a", "b", "c"], "hyperedge": ["red", "red", "blue"]})
+        >>> graphs = hr.Hypergraphs.from_frames({"colour": frame}, "item")
+        >>> graphs.ids["item"], graphs["colour"]
+        (['a', 'b', 'c'], <Hypergraph: 3 nodes, 2 hyperedges, 3 memberships>)
+    """
 
     ids: Mapping[str, Sequence[Hashable]]
-    """By node type, in the order of the nodes' numbers."""
     tasks: Mapping[str, Named]
     _built: dict[str, Hypergraph] = field(default_factory=dict, init=False)
 
@@ -51,11 +65,26 @@ class Hypergraphs(Mapping[str, Hypergraph]):
         return f"<Hypergraphs over {listing(self.ids)}: {listing(self.tasks, 20)}>"
 
     def over(self, node: str) -> dict[str, Hypergraph]:
+        """The hypergraphs over one node type, which is what one `TALayer` can read.
+
+        Args:
+            node: the node type, such as `"item"`.
+
+        Returns:
+            Those hypergraphs, by the names of their tasks.
+        """
         return {name: self[name] for name, task in self.tasks.items() if task.node == node}
 
     @classmethod
     def of(cls, graphs: Hypergraph | Hypergraphs) -> Hypergraphs:
-        """A lone hypergraph is the task `hyperedge` over the type `node`, named by its numbers."""
+        """Give names to a lone hypergraph, so that code can take either class.
+
+        Args:
+            graphs: a `Hypergraph`, or `Hypergraphs`, which are returned as they are.
+
+        Returns:
+            For a lone one, the task `hyperedge` over the type `node`, with numbers as names.
+        """
         if isinstance(graphs, Hypergraphs):
             return graphs
         arrays = (
@@ -68,9 +97,16 @@ class Hypergraphs(Mapping[str, Hypergraph]):
     def from_frames(
         cls, tables: Mapping[str, pd.DataFrame], node: str, ids: Sequence[Hashable] | None = None
     ) -> Hypergraphs:
-        """From frames like a task's result: the column `node`, `hyperedge`, any `weight` or `role`.
+        """Build hypergraphs over one node type from frames of memberships.
 
-        `ids` gives the nodes and their order; by default they are those of the frames, sorted.
+        Args:
+            tables: by task, a frame such as `Task.apply` returns: the node type's column,
+                `hyperedge`, and optionally `weight` and `role`.
+            node: the node type, which is also the name of its column.
+            ids: the nodes and their order; by default those of the frames, sorted.
+
+        Returns:
+            A hypergraph for each frame. The IDs and the hyperedges' names become text.
         """
         for name, frame in tables.items():
             if node not in frame or "hyperedge" not in frame:

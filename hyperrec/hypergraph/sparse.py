@@ -24,6 +24,7 @@ class Pattern:
 
     @cached_property
     def transposed(self) -> Pattern:
+        """With rows and columns swapped. The entries keep their order."""
         return Pattern(self.column, self.row, (self.shape[1], self.shape[0]))
 
     @cached_property
@@ -37,6 +38,7 @@ class Pattern:
         return order, column, torch.searchsorted(row, rows, out_int32=True)
 
     def row_sums(self, values: Tensor) -> Tensor:
+        """From a value for each entry, [entries], to the sum of each row, [rows]."""
         return values.new_zeros(self.shape[0]).index_add(0, self.row, values)
 
     def entries(self, rows: Tensor, most: int | None = None) -> tuple[Tensor, Tensor]:
@@ -56,6 +58,7 @@ class Pattern:
         return row, entries if order is None else order[entries]
 
     def matrix(self, values: Tensor) -> SparseMatrix:
+        """The matrix that has these `values`, [entries], in the order of `row` and `column`."""
         return SparseMatrix(self, values)
 
     def dots(self, a: Tensor, b: Tensor) -> Tensor:
@@ -72,6 +75,7 @@ class SparseMatrix:
 
     @cached_property
     def transposed(self) -> SparseMatrix:
+        """The transpose, which shares this matrix's values."""
         return SparseMatrix(self.pattern.transposed, self.values)
 
     def _values_by_row(self, dtype: torch.dtype) -> Tensor:

@@ -36,6 +36,7 @@ class TypedHypergraph:
     def named(
         self, tasks: Sequence[str], fold: int | None = None, keep: bool = True
     ) -> Mapping[str, Hypergraph]:
+        """Some tasks' hypergraphs by name. `graph` builds each when it is first read."""
         return _OnDemand(tasks, lambda task: self.graph(task, fold, keep))
 
     def over(

@@ -9,7 +9,15 @@ from hyperrec.interop.relations import Edges, Relations, from_relations, to_rela
 
 
 def to_dgl(graphs: Hypergraph | Hypergraphs) -> Any:
-    """Each relation has the edge feature `weight`."""
+    """Convert to a heterograph of DGL, in which each task's hyperedges are one more node type.
+
+    Args:
+        graphs: one hypergraph, or several with names.
+
+    Returns:
+        A `DGLGraph` with the types and relations of `to_hetero_data`. Each relation has the edge
+        feature `weight`, [edges].
+    """
     os.environ.setdefault("DGLBACKEND", "pytorch")  # or its first import prints, and writes a file
     try:
         import dgl
@@ -24,6 +32,15 @@ def to_dgl(graphs: Hypergraph | Hypergraphs) -> Any:
 
 
 def from_dgl(graph: Any) -> Hypergraphs:
+    """Convert from a heterograph of DGL.
+
+    Args:
+        graph: a `DGLGraph`. The edge feature `weight` is read where a relation has it.
+
+    Returns:
+        The tasks that `from_hetero_data` would find. Nodes and hyperedges are named by their
+        numbers, since DGL keeps no names.
+    """
     ids = {kind: range(graph.num_nodes(kind)) for kind in graph.ntypes}
     edges = {
         key: Edges._make([*graph.edges(etype=key), graph.edges[key].data.get("weight")])

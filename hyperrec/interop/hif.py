@@ -53,7 +53,16 @@ class _File(_Strict):
 
 
 def write_hif(graphs: Hypergraph | Hypergraphs, path: str | PathLike[str]) -> None:
-    """Each node and hyperedge has its type or task, and its own name, among its `attrs`."""
+    """Write a file in the Hypergraph Interchange Format.
+
+    Each node and hyperedge has its type or task, and its own name, among its `attrs`. If any
+    membership has a role, the file is `directed`: a source is a tail, a target is a head, and a
+    plain member is both.
+
+    Args:
+        graphs: one hypergraph, or several with names.
+        path: the JSON file to write. One that exists is replaced.
+    """
     graphs = Hypergraphs.of(graphs)
     nodes = _labels(records.node_keys(graphs))
     edges = _labels(records.hyperedge_keys(graphs))
@@ -77,7 +86,17 @@ def write_hif(graphs: Hypergraph | Hypergraphs, path: str | PathLike[str]) -> No
 
 
 def read_hif(path: str | PathLike[str]) -> Hypergraphs:
-    """A hyperedge's weight multiplies those of its memberships. Other attributes are not kept."""
+    """Read a file in the Hypergraph Interchange Format.
+
+    A hyperedge's weight multiplies those of its memberships. Other attributes are not kept.
+
+    Args:
+        path: the JSON file.
+
+    Returns:
+        The tasks that `write_hif` wrote. A file from elsewhere gives the one task `hyperedge`, over
+        the type `node`.
+    """
     try:
         file = _File.model_validate_json(read_text(Path(path))[0])
     except ValidationError as error:

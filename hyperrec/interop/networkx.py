@@ -10,9 +10,15 @@ from hyperrec.tasks.memberships import MEMBER, SOURCE, TARGET
 
 
 def to_networkx(graphs: Hypergraph | Hypergraphs) -> Any:
-    """Nodes are `(type, id)`, and hyperedges `("hyperedge", task, name)`.
+    """Convert to a bipartite graph of NetworkX, with an edge for each membership.
 
-    With roles it is a `DiGraph`, in which a plain member has an arc each way.
+    Args:
+        graphs: one hypergraph, or several with names.
+
+    Returns:
+        A `Graph` whose edges have a `weight`. Nodes are `(type, id)` with `bipartite=0`, and
+        hyperedges `("hyperedge", task, name)` with `bipartite=1`. With roles it is a `DiGraph`, in
+        which a plain member has an arc each way.
     """
     import networkx
 
@@ -33,6 +39,17 @@ def to_networkx(graphs: Hypergraph | Hypergraphs) -> Any:
 
 
 def from_networkx(graph: Any) -> Hypergraphs:
+    """Convert from a bipartite graph of NetworkX.
+
+    Args:
+        graph: its vertices have `bipartite`: 0 for a node and 1 for a hyperedge. Its edges may have
+            a `weight`. In a `DiGraph`, a source points to its hyperedge, which points to its
+            targets.
+
+    Returns:
+        The tasks that `to_networkx` was given. Any other graph gives the one task `hyperedge`, over
+        the type `node`.
+    """
     types, side = graph.graph.get("hyperrec"), dict(graph.nodes(data="bipartite"))
     if not all(isinstance(vertex, tuple) for vertex in side):  # it has been relabelled
         types = None

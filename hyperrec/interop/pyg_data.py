@@ -20,6 +20,7 @@ class SizedHyperGraphData(HyperGraphData):
 
     @property
     def num_nodes(self) -> int:
+        """The number of nodes as it was stated, isolated ones included."""
         return self._store.num_nodes
 
     @num_nodes.setter

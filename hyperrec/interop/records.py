@@ -18,6 +18,8 @@ PLAIN_TYPES = {"hyperedge": "node"}
 
 
 class Membership(NamedTuple):
+    """One node in one hyperedge, both by name. `role` is a place in `ROLES`."""
+
     node: Key
     hyperedge: Key
     weight: float
@@ -25,18 +27,22 @@ class Membership(NamedTuple):
 
 
 def node_keys(graphs: Hypergraphs) -> list[Key]:
+    """The type and the ID of every node, in the order of their numbers within each type."""
     return [(kind, name) for kind, names in graphs.ids.items() for name in names]
 
 
 def hyperedge_keys(graphs: Hypergraphs) -> list[Key]:
+    """The task and the name of every hyperedge, in the order of their numbers within each task."""
     return [(task, name) for task, its in graphs.tasks.items() for name in its.hyperedges]
 
 
 def node_types(graphs: Hypergraphs) -> dict[str, str]:
+    """From each task's name to the node type that its hypergraph is over."""
     return {name: task.node for name, task in graphs.tasks.items()}
 
 
 def memberships(graphs: Hypergraphs) -> Iterator[Membership]:
+    """The memberships of one task after another, with names in place of numbers."""
     for task, (kind, names, members) in graphs.tasks.items():
         ids = graphs.ids[kind]
         columns = (

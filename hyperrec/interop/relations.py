@@ -17,12 +17,16 @@ EdgeType = tuple[str, str, str]
 
 
 class Edges(NamedTuple):
+    """The edges of one relation: the numbers of their ends and any weights, each [edges]."""
+
     source: Tensor
     target: Tensor
     weight: Tensor | None
 
 
 class Relations(NamedTuple):
+    """A heterogeneous graph, in a form that both PyG's and DGL's are built from."""
+
     ids: Mapping[str, Sequence[Hashable]]
     """By type, hyperedges' too."""
     edges: Mapping[EdgeType, Edges]
@@ -31,6 +35,7 @@ class Relations(NamedTuple):
 
 
 def to_relations(graphs: Hypergraph | Hypergraphs) -> Relations:
+    """Two relations for each task: `to_TASK` from its senders, and `from_TASK` to its receivers."""
     graphs = Hypergraphs.of(graphs)
     ids, edges, tasks = dict(graphs.ids), {}, {}
     for name, (node, names, _) in graphs.tasks.items():

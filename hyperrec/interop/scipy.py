@@ -12,7 +12,15 @@ from hyperrec.tasks.memberships import MEMBER, SOURCE, TARGET
 
 
 def to_scipy(graph: Hypergraph, side: Literal["senders", "receivers"] | None = None) -> Any:
-    """The weights as a CSR array. A directed hypergraph has one for each `side`."""
+    """Convert to an incidence matrix.
+
+    Args:
+        graph: one hypergraph.
+        side: which of a directed hypergraph's two matrices to give. Plain members are in both.
+
+    Returns:
+        The memberships' weights as a CSR array, [nodes, hyperedges].
+    """
     if side not in ("senders", "receivers") and (side or (graph.role != MEMBER).any()):
         raise HyperrecError('a directed hypergraph has two matrices: side="senders" or "receivers"')
     kept = graph.role != (TARGET if side == "senders" else SOURCE)
@@ -21,7 +29,17 @@ def to_scipy(graph: Hypergraph, side: Literal["senders", "receivers"] | None = N
 
 
 def from_scipy(matrix: Any, receivers: Any = None) -> Hypergraph:
-    """From a sparse or a dense matrix. With `receivers`, the first is that of the senders."""
+    """Convert from an incidence matrix.
+
+    Args:
+        matrix: the memberships' weights, [nodes, hyperedges], sparse or dense. A 0 is no
+            membership.
+        receivers: for a directed hypergraph, the matrix of the nodes that receive. `matrix` is then
+            that of the nodes that send.
+
+    Returns:
+        The hypergraph. A node with the same weight in both matrices is a plain member.
+    """
     sides = [
         sparse.csr_array(m).tocoo() for m in (matrix, matrix if receivers is None else receivers)
     ]

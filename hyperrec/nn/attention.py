@@ -9,6 +9,8 @@ def attend(
 ) -> tuple[Tensor, Tensor]:
     """Σ_t α_t · e_t with α = softmax over t of (query · e_t / √d + bias_t).
 
+    This is the attention of the TA layer (https://arxiv.org/abs/2310.13286).
+
     Args:
         query: [nodes, d].
         vectors: [tasks, nodes, d].

@@ -12,6 +12,7 @@ class Dropout(nn.Module):
         self.threshold, self.rows = min(round(256 * share), 255), rows
 
     def forward(self, x: Tensor) -> Tensor:
+        """In training, `x` masked and scaled to keep its expected value. Otherwise `x` itself."""
         if not (self.training and self.threshold):
             return x
         shape = torch.Size((*x.shape[:-1], 1)) if self.rows else x.shape

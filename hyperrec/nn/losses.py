@@ -10,12 +10,19 @@ from hyperrec.hypergraph.sparse import Pattern
 
 
 def bpr(queries: Tensor, keys: Tensor, query: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
-    """−log σ(query · positive − query · negative), finite at any gap.
+    """The loss of Bayesian personalised ranking (https://arxiv.org/abs/1205.2618):
+
+        L = mean of −log σ(query · positive − query · negative)
 
     Args:
-        queries, keys: [n, d] and [m, d].
-        query, positive: [batch] rows of each.
-        negative: [batch, count] rows of `keys`. An entry below 0 is skipped.
+        queries: the vectors of those who ask, such as users, [n, d].
+        keys: the vectors of what is ranked, such as items, [m, d].
+        query: each example's row of `queries`, [batch].
+        positive: each example's row of `keys`, [batch].
+        negative: its negatives' rows of `keys`, [batch, count]. An entry below 0 is skipped.
+
+    Returns:
+        L, a scalar: the mean over the negatives that are not skipped. It is finite at any gap.
     """
     candidates = torch.cat([positive[:, None], negative.clamp(min=0)], dim=1)
     pairs = Pattern(
@@ -29,11 +36,18 @@ def bpr(queries: Tensor, keys: Tensor, query: Tensor, positive: Tensor, negative
 
 
 def bpr_against_users(queries: Tensor, query: Tensor, positives: Tensor, rivals: Tensor) -> Tensor:
-    """−log σ(own query · positive − another query · positive): PRECISE's targeted loss.
+    """PRECISE's targeted loss (https://arxiv.org/abs/2412.06308): BPR with users as negatives.
+
+        L = mean of −log σ(own query · positive − another query · positive)
 
     Args:
-        query, positives: [batch] rows of `queries`, and [batch, d].
-        rivals: [batch, len(queries)], true where a query may stand against that positive.
+        queries: the users' vectors, [n, d].
+        query: each example's row of `queries`, [batch].
+        positives: the vector of each example's item, [batch, d].
+        rivals: [batch, n], true where a query is a negative for that positive.
+
+    Returns:
+        L, a scalar: the mean over the true entries of `rivals`, or 0 if there are none.
     """
     scores = (positives @ queries.T).float()
     losses = F.softplus(scores - scores.gather(1, query[:, None]))
@@ -41,7 +55,21 @@ def bpr_against_users(queries: Tensor, query: Tensor, positives: Tensor, rivals:
 
 
 def alignment(queries: Tensor, keys: Tensor, query: Tensor, key: Tensor) -> Tensor:
-    """‖query − key‖²."""
+    """The alignment loss, as in DirectAU (https://arxiv.org/abs/2206.12811):
+
+        L = mean of ‖query − key‖²
+
+    The vectors are taken as they are, where DirectAU first scales them to length 1.
+
+    Args:
+        queries: the vectors of one side, such as users, [n, d].
+        keys: the vectors of the other, such as items, [m, d].
+        query: each positive pair's row of `queries`, [batch].
+        key: each positive pair's row of `keys`, [batch].
+
+    Returns:
+        L, a scalar.
+    """
     # Unlike `x[rows]`, `embedding` has a backward pass that is the same on every CPU run.
     return (F.embedding(query, queries) - F.embedding(key, keys)).square().sum(-1).mean()
 
@@ -49,13 +77,21 @@ def alignment(queries: Tensor, keys: Tensor, query: Tensor, key: Tensor) -> Tens
 def sampled_softmax(
     queries: Tensor, query: Tensor, positives: Tensor, negatives: Tensor, offsets: Tensor
 ) -> Tensor:
-    """−log of each positive's softmax share against negatives that all queries have in common.
+    """Sampled softmax (https://arxiv.org/abs/1412.2007), with negatives that all queries share:
+
+        s = query · positive
+        L = mean of −log( exp(s) / (exp(s) + Σ_j exp(query · negative_j + offset_j)) )
 
     Args:
-        queries, negatives: [n, d] and [m, d].
-        query, positives: [batch] rows of `queries`, and [batch, d].
+        queries: the queries' vectors, [n, d], already divided by any temperature.
+        query: each example's row of `queries`, [batch].
+        positives: the vector of each example's positive, [batch, d].
+        negatives: the vectors of the sampled negatives, [m, d].
         offsets: [n, m], added to the negatives' logits: the correction for sampling, or a large
             negative number for a pair that is no negative.
+
+    Returns:
+        L, a scalar.
     """
     rivals = _LogSumExp.apply(torch.addmm(offsets, queries, negatives.T))
     own = (queries.index_select(0, query).float() * positives.float()).sum(1)

@@ -16,12 +16,15 @@ Fusion = Literal["attention", "sum", "concat", "none"]
 
 
 class Messages(NamedTuple):
-    """What each of a layer's tasks says of some nodes."""
+    """What each of a layer's tasks says of some nodes.
+
+    Args:
+        vectors: the e_t of a `TALayer`, as [tasks, nodes, d].
+        mask: [tasks, nodes], false where a task says nothing.
+    """
 
     vectors: Tensor
-    """The e_t, as [tasks, nodes, d]."""
     mask: Tensor
-    """[tasks, nodes], false where a task says nothing."""
 
 
 class TALayer(nn.Module):
@@ -31,8 +34,8 @@ class TALayer(nn.Module):
         α_t = softmax over t of  query · e_t / √d + b_t
         h   = query + γ · tanh( Σ_t α_t · e_t )
 
-    The query is the node's own feature `x`. In UPRTH it is the mean of the recommendation
-    hyperedge that stands for the node, and there is no `b`.
+    The query is the node's own feature `x`. In UPRTH (https://arxiv.org/abs/2310.13286) it is the
+    mean of the recommendation hyperedge that stands for the node, and there is no `b`.
 
     Args:
         dim: d.
@@ -45,6 +48,13 @@ class TALayer(nn.Module):
             can then fall silent when no task helps.
         conv: builds a convolution for each task, which gives its e_t in place of the two means.
         name: how `recorded_attention` calls it.
+
+    Example:
+        >>> graphs = {"brand": hr.Hypergraph([0, 1, 2], [0, 0, 1], num_nodes=4, num_hyperedges=2)}
+        >>> x = torch.randn(4, 8)
+        >>> h = hr.nn.TALayer(8, ["brand"])(x, graphs)
+        >>> h.shape, h[3].equal(x[3])  # node 3 is in no hyperedge
+        (torch.Size([4, 8]), True)
     """
 
     def __init__(
@@ -79,9 +89,18 @@ class TALayer(nn.Module):
         query: Tensor | None = None,
         task_vectors: Mapping[str, Tensor] | None = None,
     ) -> Tensor:
-        """[nodes, d] → [nodes, d]. Pass `task_vectors`, the e_t by name, if you have them.
+        """Add to each node's query what its tasks say of it.
 
-        To fuse a subset of the nodes, pass their `Messages` in place of the graphs.
+        Args:
+            x: the nodes' features, [nodes, d].
+            graphs: each task's hypergraph, by name. To fuse a subset of the nodes, pass their
+                `Messages` in place of the graphs, and their rows as `x`.
+            query: [nodes, d]; `x` by default.
+            task_vectors: the e_t by name, each [nodes, d], if you have them already. A layer with
+                convolutions ignores them.
+
+        Returns:
+            h, as [nodes, d].
         """
         query = x if query is None else query
         if self.fusion == "none":
@@ -118,7 +137,15 @@ class TALayer(nn.Module):
 
 @contextmanager
 def recorded_attention(model: nn.Module) -> Iterator[dict[str, dict[str, float]]]:
-    """After the block, holds each task's mean α, by the name of a TA layer that ran in it."""
+    """Record how the TA layers divide their attention among the tasks during a `with` block.
+
+    Args:
+        model: a `TALayer`, or a module that holds some.
+
+    Yields:
+        A mapping from the name of each layer that ran to each task's mean α. Read it after the
+        block, when a layer's shares sum to 1. Nodes that are in no task do not count.
+    """
     shares: dict[str, dict[str, float]] = {}
 
     def observe(layer: TALayer, alpha: Tensor) -> None:

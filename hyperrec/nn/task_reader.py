@@ -93,7 +93,15 @@ class TaskReader(nn.Module):
 
     @torch.no_grad()
     def propagate(self, x: Tensor, graphs: Mapping[str, Hypergraph]) -> Propagated:
-        """Pass all nodes' features, [nodes, d], to their hyperedges and back."""
+        """Pass all nodes' features to their hyperedges and back, with no gradient.
+
+        Args:
+            x: the features, [nodes, d].
+            graphs: each task's hypergraph, by name.
+
+        Returns:
+            What each node received from its co-members in each task, for `forward` to read.
+        """
         # A convolution gets the unit variance that layers are initialised for.
         found = Propagated(conv_input=x.float() * x.shape[1] ** 0.5 if self.convs else None)
         x = working_type(x)
@@ -109,7 +117,15 @@ class TaskReader(nn.Module):
         self._kept = self.propagate(x, graphs)
 
     def forward(self, nodes: Tensor, propagated: Propagated | None = None) -> Messages:
-        """The e_t of some nodes, as [tasks, len(nodes), d], with a mask of those that exist."""
+        """Compute the task vectors of a mini-batch of nodes.
+
+        Args:
+            nodes: their numbers, [batch].
+            propagated: a result of `propagate`; by default the one that `listen` kept.
+
+        Returns:
+            The e_t, as [tasks, batch, d], with a mask [tasks, batch] of those that exist.
+        """
         found = propagated or self._kept
         vectors = {
             task: working_type(found.means[task].index_select(0, nodes)) * gate

@@ -14,14 +14,25 @@ Style = Literal["plain", "llama"]
 
 
 class Transformer(nn.Module):
-    """Position enters only by distance, so any sequence may start anywhere.
+    """A pre-norm Transformer (https://arxiv.org/abs/1706.03762) for many short sequences.
 
-    That lets short sequences share a row, where padding each would waste six tokens in seven.
+    Each layer computes these two steps, and a last norm follows the last layer:
+
+        x ← x + Attention(Norm(x))          with the weights softmax(q · k / √(d / heads) + bias)
+        x ← x + FeedForward(Norm(x))
+
+    Position enters only by distance, so any sequence may start anywhere. That lets short sequences
+    share a row, where padding each would waste six tokens in seven.
 
     Args:
+        dim: d, the width of the tokens and of their states.
+        layers: the number of layers.
+        heads: the number of attention heads, which must divide `dim`.
+        length: the most tokens that a sequence may have in the `plain` style.
+        dropout: the dropout rate.
         style: `plain` has a learned attention bias for each distance below `length`, LayerNorm and
-            a GELU network. `llama` has rotary positions, RMSNorm and a gated network, and drops
-            attention weights where `plain` drops a block's outputs.
+            a GELU network. `llama` (https://arxiv.org/abs/2302.13971) has rotary positions, RMSNorm
+            and a gated network, and drops attention weights where `plain` drops a block's outputs.
         causal: whether later tokens are hidden from earlier ones.
     """
 
@@ -44,7 +55,16 @@ class Transformer(nn.Module):
         self.norm = _RmsNorm(dim) if llama else nn.LayerNorm(dim)
 
     def forward(self, x: Tensor, lengths: np.ndarray, wanted: Tensor | None = None) -> Tensor:
-        """From the sequences' tokens, end to end, to the states of the `wanted` ones, or of all."""
+        """Encode a batch of sequences. A token attends only to those of its own sequence.
+
+        Args:
+            x: the tokens of all sequences, end to end and with no padding, [tokens, d].
+            lengths: the number of tokens in each sequence, [sequences].
+            wanted: the rows of `x` whose states are needed; all by default.
+
+        Returns:
+            The states, as [len(wanted), d] or [tokens, d].
+        """
         starts, rows, width = _pack(lengths)
         slots = torch.as_tensor(ranges(starts, lengths), device=x.device)
         owner = torch.full((rows * width,), -1, device=x.device)

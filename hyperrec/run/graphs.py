@@ -16,7 +16,22 @@ def hypergraphs(
     split: str | None = None,
     split_seed: int = 0,
 ) -> Hypergraphs:
-    """From the training rows of the split that `fit` would make; from all with `split="none"`."""
+    """Build the hypergraph of each task from a data set's training rows.
+
+    Args:
+        data: a `Dataset`, or a path for `hr.load`.
+        tasks: `default_tasks(data)` by default.
+        split: as for `hr.fit`, whose training rows these are. With `"none"`, all rows count.
+        split_seed: for the splits that draw.
+
+    Returns:
+        The hypergraphs by task, with the IDs of their nodes. A task with no hyperedges is left out.
+
+    Example:
+        >>> graphs = hr.hypergraphs(data)
+        >>> graphs["item.genre"]
+        <Hypergraph: 40 nodes, 4 hyperedges, 40 memberships>
+    """
     data = as_dataset(data)
     tasks = default_tasks(data) if tasks is None else tasks
     compiled, _ = compile_tasks(tasks, make_split(data, split, split_seed))

@@ -10,12 +10,20 @@ from hyperrec.tasks.memberships import SOURCE, TARGET
 
 
 class AttentionConv(nn.Module):
-    """In each head, with z = X Θ and w a membership's own weight:
+    """Attention of each hyperedge over its members, and then of each node over its hyperedges.
+
+    In each head, with z = X Θ and w a membership's own weight:
 
         h_ε  = mean of its members' z_v,    weighted by w · exp(a · z_v)
         x'_v = mean of its hyperedges' h_ε, weighted by w · exp(LeakyReLU(b · z_v + c · h_ε))
 
-    The heads stand side by side. It starts as a `MeanConv`.
+    The second score is that of hypergraph attention (https://arxiv.org/abs/1901.08150). The heads
+    are concatenated, and a bias is added. Since a, b and c start at 0, it starts as a `MeanConv`.
+
+    Args:
+        in_dim: the width of X.
+        out_dim: the width of x', over all heads.
+        heads: the number of attention heads, which must divide `out_dim`.
     """
 
     def __init__(self, in_dim: int, out_dim: int, heads: int = 1) -> None:
@@ -26,7 +34,7 @@ class AttentionConv(nn.Module):
         self.vectors = nn.Parameter(torch.zeros(heads, 3, out_dim // heads))
 
     def forward(self, x: Tensor, graph: Hypergraph) -> Tensor:
-        """[nodes, in_dim] → [nodes, out_dim]."""
+        """From the features `x` of the graph's nodes, [nodes, in_dim], to [nodes, out_dim]."""
         node, edge, heads = graph.node, graph.hyperedge, []
         projected = (x @ self.linear.weight.T).chunk(len(self.vectors), dim=1)
         for z, (a, b, c) in zip(projected, self.vectors, strict=True):
