@@ -115,6 +115,7 @@ def _refuse_item_figures(frame: pd.DataFrame, table: Table, options: DataOptions
 
 
 def require_columns(table: Table, names: Iterable[str | None]) -> None:
+    """Raise unless the table has each named column, whatever its case and punctuation."""
     for name in filter(None, names):
         if squash(name) not in [squash(str(column)) for column in table.frame.columns]:
             raise HyperrecError(f"{table.source} has no column {name!r}; it has {table.columns()}")

@@ -47,6 +47,12 @@ class Dataset:
         side_pairs: the columns and tables that name pairs of the log, which a split must cut.
         options: as given, with the columns and the marks for guests that the cells showed.
         notes: what was left out or assumed while reading.
+
+    Example:
+        >>> log = pd.DataFrame({"user": ["ann", "ann", "bob"], "item": ["tea", "jam", "tea"]})
+        >>> catalogue = pd.DataFrame({"item": ["tea", "jam", "oil"], "price": [3.5, 2.0, 6.0]})
+        >>> hr.Dataset(log, catalogue)
+        <Dataset: 2 users, 3 items, 3 interactions>
     """
 
     def __init__(
@@ -123,15 +129,17 @@ class Dataset:
 
     @property
     def items(self) -> pd.DataFrame:
+        """A row for each item, in the order of their numbers: `item`, and then its attributes."""
         return self.nodes["item"]
 
     @property
     def users(self) -> pd.DataFrame:
+        """A row for each user, in the order of their numbers: `user`, and then its attributes."""
         return self.nodes["user"]
 
     @property
     def weights(self) -> np.ndarray:
-        """Of each interaction; 1 where there is no such column."""
+        """[interactions]: each one's weight, which is 1 where the log has no such column."""
         if "weight" in self.interactions:
             return self.interactions["weight"].to_numpy(np.float32)
         return np.ones(len(self.interactions), dtype=np.float32)
@@ -142,7 +150,14 @@ class Dataset:
         return infer_rule(self.interactions, self.pair, self.ordered, self.options)
 
     def keeping(self, columns: Sequence[str]) -> Dataset:
-        """The same data, with these columns of the log among its `event_columns`."""
+        """Have histories keep further columns of the log, for an encoder to read.
+
+        Args:
+            columns: the names of columns of `interactions` that hold numbers.
+
+        Returns:
+            The same data, with these among its `event_columns`. This data set is not changed.
+        """
         if not (missing := [name for name in columns if name not in self.event_columns]):
             return self
         for name in (name for name in missing if name not in self.interactions):
@@ -156,7 +171,14 @@ class Dataset:
         return data
 
     def read_by(self, rule: FeedbackRule) -> Dataset:
-        """The same data, with its events read by that rule."""
+        """Read the events by a given rule, in place of the one that the log suggests.
+
+        Args:
+            rule: such as that of an earlier run, so that later events are read alike.
+
+        Returns:
+            The same data, with that `rule` and the `feedback` that follows from it.
+        """
         data = copy(self)
         vars(data).pop("event_columns", None)
         data.rule, data.feedback = rule, rule.apply(self.interactions)
@@ -164,16 +186,17 @@ class Dataset:
 
     @cached_property
     def feedback(self) -> np.ndarray:
-        """Each interaction's `Feedback`."""
+        """[interactions]: each one's `Feedback`, from -1 for a dislike to 2 for a target."""
         return self.rule.apply(self.interactions)
 
     @property
     def positive(self) -> np.ndarray:
-        """Marks the interactions that a model learns from: targets, and signs of interest."""
+        """[interactions]: true for those that a model learns from: targets, and interest."""
         return self.feedback >= Feedback.INTEREST
 
     @cached_property
     def event_kinds(self) -> list[str]:
+        """The distinct values of the `event` column, sorted; none if there is no such column."""
         events = self.interactions
         return sorted(events["event"].dropna().unique()) if "event" in events else []
 
@@ -184,13 +207,13 @@ class Dataset:
 
     @cached_property
     def event_columns(self) -> dict[str, np.ndarray]:
-        """By name, what a history keeps of each interaction, as the function of this name says."""
+        """By name, the arrays of [interactions] that histories keep, such as `step` and `time`."""
         names = self.event_kinds, self.scenarios
         return event_columns(self.interactions, self.user_num, self.feedback, *names, self.options)
 
     @cached_property
     def times(self) -> np.ndarray | None:
-        """Each interaction's timestamp as a number; `None` if nearly all have the same, or none."""
+        """[interactions]: timestamps as numbers; `None` if nearly all are the same, or absent."""
         if "timestamp" not in self.interactions:
             return None
         times = as_numbers(self.interactions["timestamp"])
@@ -203,7 +226,7 @@ class Dataset:
 
     @cached_property
     def moment(self) -> np.ndarray:
-        """A rising number that a user's interactions share if nothing says which came first."""
+        """[interactions]: a rising number, which a user's events share if none came first."""
         keys = [x.to_numpy() for _, x in self.interactions.filter(["position"]).items()]
         keys += [] if self.times is None else [self.times]
         return np.cumsum(opens_run(self.user_num, *keys))
@@ -215,11 +238,12 @@ class Dataset:
 
     @cached_property
     def pair(self) -> np.ndarray:
-        """For each interaction, the first one of that user with that item."""
+        """[interactions]: for each, the row of the first one of that user with that item."""
         return first_rows(self.user_num, self.item_num)
 
     @cached_property
     def scenarios(self) -> list[str]:
+        """The distinct values of the `scenario` column, sorted; none if there is no such column."""
         return (
             sorted(self.interactions["scenario"].unique())
             if "scenario" in self.interactions
@@ -228,7 +252,7 @@ class Dataset:
 
     @cached_property
     def scenario_num(self) -> np.ndarray:
-        """Each interaction's place in `scenarios`, or `ANY_SCENARIO` where there are none."""
+        """[interactions]: each one's place in `scenarios`, or `ANY_SCENARIO` if there are none."""
         if "scenario" in self.interactions:
             return pd.factorize(self.interactions["scenario"], sort=True)[0]
         return np.full(len(self.interactions), ANY_SCENARIO)
@@ -282,6 +306,7 @@ def _numbered(
 
 
 def scenario_number(name: str, scenarios: Sequence[str]) -> int:
+    """A scenario's place in `scenarios`. An unknown name raises, and lists the known ones."""
     if name in scenarios:
         return scenarios.index(name)
     known = f"only {listing(map(repr, scenarios), 20)}" if scenarios else "no `scenario` column"
@@ -289,6 +314,7 @@ def scenario_number(name: str, scenarios: Sequence[str]) -> int:
 
 
 def scenario_numbers(names: list[str] | str, scenarios: Sequence[str]) -> list[int]:
+    """The distinct places in `scenarios`, sorted, of a list of names or names joined by commas."""
     return sorted({scenario_number(name, scenarios) for name in listed(names, scenarios)})
 
 
@@ -299,6 +325,7 @@ def singulars(name: str) -> list[str]:
 
 
 def as_table(name: str, source: Source) -> Table:
+    """A data frame as a `Table`, with a named index as a column. Messages call it by `name`."""
     if isinstance(source, Table):
         return source
     if not isinstance(source, pd.DataFrame):

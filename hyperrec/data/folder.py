@@ -31,6 +31,15 @@ def load(
         items, users: those tables' files or globs, wherever they are.
         options: the keys of `dataset.toml`. They override that file, in the folder or beside
             the interactions.
+
+    Returns:
+        The data set. Its `notes` say what was left out or assumed while reading.
+
+    Example:
+        >>> log = pd.DataFrame({"buyer": ["ann", "ann", "bob"], "sku": ["tea", "jam", "tea"]})
+        >>> log.to_csv("orders.csv", index=False)
+        >>> hr.load("orders.csv", user="buyer", item="sku")
+        <Dataset: 2 users, 2 items, 3 interactions>
     """
     path = Path(path)
     named = {role: Path(file) for role, file in (("items", items), ("users", users)) if file}

@@ -42,6 +42,7 @@ def _run_starts(values: np.ndarray) -> np.ndarray:
 
 
 def is_first(*keys: Key) -> np.ndarray:
+    """Marks the first row with each combination of the keys."""
     return first_rows(*keys) == np.arange(len(keys[0]))
 
 

@@ -104,6 +104,7 @@ class Histories:
         return self.take(np.sort(np.random.default_rng(0).permutation(len(self))[:most]))
 
     def take(self, queries: np.ndarray) -> Histories:
+        """The queries with these numbers, in that order, with their events and their targets."""
         lengths, targets = np.diff(self.offsets)[queries], self.targets[queries].tocoo()
         events = ranges(self.offsets[queries], lengths)
         return Histories(
@@ -160,6 +161,7 @@ class Histories:
 
     @cached_property
     def targets(self) -> sparse.csr_array:
+        """[queries, items], with 1 for each item that the query should find."""
         return indicator(self.target_query, self.target_item, (len(self), self.num_items))
 
     @classmethod

@@ -68,6 +68,7 @@ SIDE_COLUMNS = ("related", "hyperedge", "role", "weight", "timestamp", "label")
 
 
 def squash(name: str) -> str:
+    """A name without its case, spaces and punctuation: `User_ID` becomes `userid`."""
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
@@ -84,6 +85,7 @@ def every_spelling(name: str, options: DataOptions) -> list[str]:
 
 
 def chosen_column(name: str, options: DataOptions) -> str | None:
+    """The column that the options name for a standard one, such as `user`, or else `None`."""
     return getattr(options, name, None) if name in INTERACTION_COLUMNS else None
 
 

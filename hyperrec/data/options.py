@@ -10,6 +10,8 @@ Kind = Literal["category", "list", "number", "text", "ids", "ignore"]
 
 
 class DataOptions(Settings):
+    """How to read a data set's tables. Whatever is left unset is inferred from them."""
+
     user: str | None = None
     """The column that holds user IDs."""
     item: str | None = None

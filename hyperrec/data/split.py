@@ -21,6 +21,8 @@ _USAGE = "time, time:TEST, time:VALID,TEST, last, random, cold-items:0.1, cold-u
 
 
 class Part(IntEnum):
+    """The part of a split that a row is in. A held-out query may read the parts before its own."""
+
     TRAIN = 0
     VALID = 1
     TEST = 2
@@ -28,6 +30,8 @@ class Part(IntEnum):
 
 @dataclass(frozen=True)
 class Split:
+    """A data set with each interaction assigned to a `Part`. `make_split` makes one."""
+
     data: Dataset = field(repr=False)
     method: str
     seed: int
@@ -50,9 +54,11 @@ class Split:
 
     @property
     def ordered(self) -> bool:
+        """Whether a model may read the order of events: there is one, and the split keeps it."""
         return self.data.ordered and self.method != "random"
 
     def rows(self, part: Part) -> np.ndarray:
+        """[interactions]: true for the rows of that part."""
         return self.part == part
 
     @cached_property
@@ -100,6 +106,7 @@ class Split:
 
 
 def describe_split(record: Mapping[str, Any]) -> str:
+    """One line on the method, the parts' sizes and the masking, from a `Split.record`."""
     split = record["split"]
     starts = {name: f" from {cut}" for name, cut in split.get("cuts", {}).items()}
     sizes = (

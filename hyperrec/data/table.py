@@ -21,6 +21,8 @@ class Empty(NotATable):
 
 @dataclass
 class Table:
+    """The cells of a file or a data frame, with what its reader found out about them."""
+
     frame: pd.DataFrame
     source: str
     """How messages refer to it."""
@@ -39,4 +41,5 @@ class Table:
         return listing(self.frame.columns, 40)
 
     def where(self, column: str) -> str:
+        """How a message refers to a column: by the source, and the file's own name for it."""
         return f"{self.source}, column {self.written.get(column, column)!r}"

@@ -14,6 +14,10 @@ class Train:
     """The training part of a data set, as pandas frames with the user's own IDs.
 
     Each access returns a frame of its own, so a task may change it freely.
+
+    Args:
+        split: the data, and which of its rows are for training.
+        rows: [interactions], true for the rows to show; the split's training rows by default.
     """
 
     def __init__(self, split: Split, rows: np.ndarray | None = None) -> None:
@@ -35,7 +39,14 @@ class Train:
         return Train(self._split, self._rows & self._split.data.positive)
 
     def columns(self, *names: str) -> pd.DataFrame:
-        """Some columns of `interactions`, if they exist. IDs are categorical, which is quick."""
+        """Some columns of `interactions`, with the IDs as categoricals, which is quicker.
+
+        Args:
+            names: the columns. Those that the log lacks are left out.
+
+        Returns:
+            A row for each training event, in the order of `interactions`.
+        """
         self.interactions_were_read, data = True, self._split.data
         others = [name for name in names if name not in ("user", "item")]
         found = {name: x.array[self._rows] for name, x in data.interactions.filter(others).items()}
@@ -46,21 +57,38 @@ class Train:
 
     @property
     def items(self) -> pd.DataFrame:
+        """A row for each item, cold ones included: `item`, and then its attributes."""
         return self.nodes("item")
 
     @property
     def users(self) -> pd.DataFrame:
+        """A row for each user, cold ones included: `user`, and then its attributes."""
         return self.nodes("user")
 
     def nodes(self, node: str) -> pd.DataFrame:
-        """One row for each node of a type, cold ones included. No cell names a held-out pair."""
+        """The table of one node type.
+
+        Args:
+            node: the type, such as `"item"` or `"author"`.
+
+        Returns:
+            A row for each node, cold ones included: its ID under the type's name, and then its
+            attributes. No cell names a held-out pair.
+        """
         data = self._split.data
         if not data.side_pairs.columns:
             return _visible(data.nodes[node])
         return _visible(data.side_pairs.nodes_without(node, data.nodes[node], self._hidden_pairs))
 
     def table(self, name: str) -> pd.DataFrame:
-        """A side table, by its file's name, less the rows that tell of the held-out ones."""
+        """A side table, such as one of relations or of memberships.
+
+        Args:
+            name: its file's name without the suffix, or its key in a `Dataset`'s `tables`.
+
+        Returns:
+            Its rows, less those that name a held-out pair or are dated in the held-out period.
+        """
         data = self._split.data
         table = data.tables[name]
         kept = np.ones(len(table), dtype=bool)

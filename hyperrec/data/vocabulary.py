@@ -32,6 +32,7 @@ def _plain(value: object) -> object:
 
 
 def in_one_piece(values: pd.Series | pd.Index) -> pa.Array:
+    """The values as one contiguous Arrow array, where pandas may hold several chunks."""
     return pa.table([pa.array(values)], [""])[0].combine_chunks()
 
 
@@ -54,6 +55,7 @@ def among(ids: pd.Series | pd.Index, others: pd.Series | pd.Index) -> np.ndarray
 
 
 def holds_collections(values: pd.Series) -> bool:
+    """Whether any cell is a list, a set, a dict or an array."""
     return values.dtype == object and any(
         isinstance(v, list | set | dict | np.ndarray) for v in values
     )

@@ -30,12 +30,28 @@ def ablate(
     metric: str = "ndcg@10",
     **options: Any,
 ) -> pd.DataFrame:
-    """A row for each task: its `gain` on validation, the interval `low` to `high`, and `p_holm`.
+    """Measure what each task is worth, by training a recipe with all tasks and without each.
+
+    The gains are measured on the half of the validation users that model selection leaves out.
 
     Args:
+        data: a `Dataset`, or a path for `hr.load`.
+        recipe: a name or a TOML file; `fused` by default. It must be one that reads tasks.
         only: the names of the tasks or plug-ins to judge; by default all tasks.
         shuffle: also give the gain over the same task with its memberships shuffled.
+        seeds: their number, or the seeds themselves.
+        metric: the validation metric in which gains are measured.
         options: those of `Bench`: `out`, `settings`, `tasks`, `plugins`, `split` and more.
+
+    Returns:
+        A row for each `task`, the most useful first: its `gain`, the 95% interval from `low` to
+        `high`, and `p_holm`, the p-value after Holm's correction. With `shuffle`, the four are
+        there again with the prefix `shuffled_`. With `out`, the table is also in `ablation.csv`.
+
+    Example:
+        >>> gains = hr.ablate(data, only="item.genre", seeds=1, settings=quick, verbose=False)
+        >>> gains["task"].tolist(), gains.columns.tolist()
+        (['item.genre'], ['task', 'gain', 'low', 'high', 'p_holm'])
     """
     bench, whole, chosen = (
         Bench(data, **options),

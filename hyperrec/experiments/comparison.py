@@ -27,12 +27,33 @@ _STARTS = {
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
+    """Models' figures on the same held-out queries, each tested against the first model's.
+
+    `hr.compare` and `hr.study` return one. It prints as a Markdown table.
+
+    Args:
+        results: a row for each `slice`, `model` and `metric`, with the numbers of `queries` and
+            `seeds`. `mean` has the 95% interval from `low` to `high`, and `seed_sd` is its standard
+            deviation over seeds. `difference` is from the first model, with `difference_low`,
+            `difference_high`, the paired test's `p`, and `p_holm` after Holm's correction within
+            the slice.
+        part: the held-out part that was scored, `valid` or `test`.
+    """
+
     results: pd.DataFrame
-    """A row for each slice, model and metric."""
     part: str
 
     @classmethod
     def of(cls, models: Mapping[str, Sequence[Scores]], part: str) -> Comparison:
+        """Compare runs that have been scored. They must share the catalogue and the split.
+
+        Args:
+            models: by name, the scores of each model's runs, one for each seed.
+            part: the held-out part that the scores are from.
+
+        Returns:
+            The comparison of each model with the first.
+        """
         _require_one_protocol(models)
         first, rows = next(iter(models.values())), []
         for name, (user, metrics) in first[0].slices.items():
@@ -53,18 +74,48 @@ class Comparison:
         return cls(results, part)
 
     def markdown(self, slices: bool = False) -> str:
+        """The results as Markdown.
+
+        Args:
+            slices: whether to add the table by slice.
+
+        Returns:
+            The text of the tables, each with its caption.
+        """
         return "\n".join(map(tables.markdown, self.tables(slices)))
 
     def latex(self, slices: bool = False) -> str:
-        """It needs the package `booktabs`."""
+        """The results as LaTeX, which needs the package `booktabs`.
+
+        Args:
+            slices: whether to add the table by slice.
+
+        Returns:
+            The text of a `table` environment for each.
+        """
         return "\n".join(map(tables.latex, self.tables(slices)))
 
     def tables(self, slices: bool) -> list[tables.Table]:
+        """The results as cells, before they are put in any format.
+
+        Args:
+            slices: whether to add the table by slice, which shows the last metric.
+
+        Returns:
+            The table of models by metrics, and then any table of slices by models.
+        """
         overall = tables.overall(self.results[self.results["slice"] == ALL], self.part)
         return [overall, *([tables.by_slice(self.results)] if slices else [])]
 
     def write(self, out: str | PathLike[str]) -> list[Path]:
-        """The results as CSV, and the tables as Markdown and LaTeX."""
+        """Write the results as CSV, and the tables as Markdown and LaTeX.
+
+        Args:
+            out: the folder. Only files that an earlier call wrote are replaced.
+
+        Returns:
+            The paths of `results.csv`, `results.md`, `results.tex` and `slices.tex`.
+        """
         latex = map(tables.latex, self.tables(slices=True))
         texts = {
             "results.md": self.markdown(True),
@@ -93,7 +144,23 @@ def compare(
     metrics: Sequence[str] = DEFAULT_METRICS,
     part: str = "test",
 ) -> Comparison:
-    """From each model's name to its run, or to its runs with several seeds."""
+    """Compare trained runs on the same held-out queries, each model with the first.
+
+    Args:
+        models: from each model's name to its run, or to its runs with several seeds. A run may be
+            given as its folder, and a model's folder in a study stands for all of its runs.
+        metrics: each `recall`, `hr`, `ndcg` or `mrr` with a cut-off, such as `ndcg@10`.
+        part: `test`, or `valid` while you are still choosing.
+
+    Returns:
+        The means, their intervals and the paired tests, overall and by slice.
+
+    Example:
+        >>> runs = {name: hr.fit(data, name, verbose=False) for name in ("popular", "itemknn")}
+        >>> results = hr.compare(runs, ["hr@10"]).results.query("slice == 'all'")
+        >>> results.query("difference > 0 and p_holm < 0.05")["model"].tolist()
+        ['itemknn']
+    """
     metrics, scores = check_metrics(metrics), {}
     for name, runs in models.items():
         many = [runs] if isinstance(runs, Run | str | PathLike) else runs

@@ -48,6 +48,7 @@ def learning_curves(run: Run) -> Figure | None:
 
 @rc_context(STYLE)
 def hyperedge_sizes(run: Run) -> Figure:
+    """A box plot of the number of members in each task's hyperedges, on a log scale."""
     names = [task.name for task in run.manifest.tasks]
     sizes = [np.bincount(run.contents.memberships(name).hyperedge) for name in names]
     sizes = [its[its > 0] for its in sizes]

@@ -23,7 +23,19 @@ _TITLE = "<title>hyperrec report"
 
 
 def report(run: RunOrFolder, out: str | PathLike[str]) -> Path:
-    """Write the page. It replaces no file but an earlier report."""
+    """Write a run's figures, plots and settings as one HTML page, which needs no other file.
+
+    Args:
+        run: a run, or its folder.
+        out: the file to write. It replaces no file but an earlier report.
+
+    Returns:
+        The page's path.
+
+    Example:
+        >>> hr.report(hr.fit(data, "popular", verbose=False), "report.html").name
+        'report.html'
+    """
     path, run = Path(out), run if isinstance(run, Run) else load_run(run)
     if path.is_dir() or (path.is_file() and _TITLE.encode() not in path.read_bytes()[:1000]):
         raise HyperrecError(f"{path} exists and is not an earlier report; choose another name")

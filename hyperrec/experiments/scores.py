@@ -21,12 +21,16 @@ _HEAD = 0.2
 
 
 class Slice(NamedTuple):
+    """The figures of a subset of the queries or targets, with the number of each query's user."""
+
     user: np.ndarray
     values: dict[str, np.ndarray]
     """By metric, one for each of its queries."""
 
 
 class Scores(NamedTuple):
+    """One run's figures for each held-out query, and what decides which runs it compares with."""
+
     protocol: dict[str, str]
     """What two runs must share to be compared, by the name that a message gives it."""
     model: str
@@ -36,6 +40,7 @@ class Scores(NamedTuple):
 
 
 def check_metrics(metrics: Sequence[str] | str) -> list[str]:
+    """The distinct metrics in lower case, or the default ones for none. An unknown one raises."""
     metrics = [metrics] if isinstance(metrics, str) else list(metrics) or list(DEFAULT_METRICS)
     for metric in metrics:
         if not re.fullmatch(METRIC, metric.lower()):
@@ -46,6 +51,7 @@ def check_metrics(metrics: Sequence[str] | str) -> list[str]:
 
 
 def score(run: Run, part: str, metrics: Sequence[str]) -> Scores:
+    """A run's `metrics` for each query of `valid` or `test`, in each slice that has a query."""
     if part not in run.manifest.metrics:
         raise HyperrecError(f"the split has no {part} rows to compare on")
     ks = {metric: int(metric.partition("@")[2]) for metric in metrics}

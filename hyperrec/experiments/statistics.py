@@ -9,6 +9,8 @@ CONFIDENCE = 0.95
 
 
 class Estimate(NamedTuple):
+    """A mean, with its 95% confidence interval from `low` to `high`."""
+
     mean: float
     low: float
     high: float

@@ -21,13 +21,25 @@ def study(
     part: str = "test",
     **options: Any,
 ) -> Comparison:
-    """Train each model with each seed, and compare each with the first.
+    """Train each model with each seed on one split, and compare each with the first.
 
     Args:
-        models: each as `[NAME:] RECIPE [KEY=VALUE ...]`, or a mapping from names.
-        seeds: their number, or the seeds themselves.
+        data: a `Dataset`, or a path for `hr.load`.
+        models: each as `[NAME:] RECIPE [KEY=VALUE ...]`, or a mapping from names to such texts or
+            to `Variant`s.
+        seeds: their number, or the seeds themselves. A recipe that draws nothing is trained once.
+        metrics: each `recall`, `hr`, `ndcg` or `mrr` with a cut-off, such as `ndcg@10`.
         part: `test`, or `valid` while you are still choosing.
         options: those of `Bench`: `out`, `settings`, `tasks`, `plugins`, `split` and more.
+
+    Returns:
+        The means, their intervals and the paired tests, overall and by slice. With `out`, they are
+        also written there.
+
+    Example:
+        >>> found = hr.study(data, ["popular", "knn: itemknn model.shrink=0"], verbose=False)
+        >>> found.results["model"].unique().tolist()
+        ['popular', 'knn']
     """
     variants, metrics, bench = _named(models), check_metrics(metrics), Bench(data, **options)
     bench.check(variants.values(), part)
@@ -41,6 +53,7 @@ def study(
 
 
 def seeds_of(seeds: int | Iterable[int]) -> list[int]:
+    """The seeds from 0 to n - 1 for a number n, or else the distinct ones that are given."""
     if not (chosen := list(range(seeds) if isinstance(seeds, int) else dict.fromkeys(seeds))):
         raise HyperrecError("an experiment needs a seed or more")
     return chosen

@@ -31,6 +31,8 @@ _LATEX = {
 
 
 class Figure(NamedTuple):
+    """A cell that holds a result. It is `best` if it leads the models on its slice and metric."""
+
     mean: float
     reach: float
     """Half of the interval, or NaN to leave it out."""
@@ -40,6 +42,8 @@ class Figure(NamedTuple):
 
 
 class Table(NamedTuple):
+    """A table in no format yet. `label` is what LaTeX refers to it by."""
+
     header: Sequence[str]
     rows: Sequence[Sequence[str | Figure]]
     caption: str
@@ -47,6 +51,7 @@ class Table(NamedTuple):
 
 
 def overall(results: pd.DataFrame, part: str) -> Table:
+    """A row for each model and a column for each metric, from the `results` of one slice."""
     figures, models = _figures(results, intervals=True), results.drop_duplicates("model")
     metrics, first = list(results["metric"].unique()), models.iloc[0]
     rows: list[list[str | Figure]] = [
@@ -63,6 +68,7 @@ def overall(results: pd.DataFrame, part: str) -> Table:
 
 
 def by_slice(results: pd.DataFrame) -> Table:
+    """A row for each slice and a column for each model, for the last metric of the `results`."""
     figures, metric = _figures(results, intervals=False), results["metric"].iloc[-1]
     models, slices = list(results["model"].unique()), results.drop_duplicates("slice")
     rows: list[list[str | Figure]] = [
@@ -74,12 +80,15 @@ def by_slice(results: pd.DataFrame) -> Table:
 
 
 def plain(cell: str | Figure) -> str:
+    """A cell as one line of text, such as `0.1234 ± 0.0056 ↑`."""
     if isinstance(cell, str):
         return " ".join(cell.split())
     return f"{cell.mean:.4f}{_reach(cell, ' ± ')}{['', ' ↑', ' ↓'][cell.sign]}"
 
 
 def markdown(table: Table) -> str:
+    """The table with its caption below it, and the best figures in bold."""
+
     def text(cell: str | Figure) -> str:
         if isinstance(cell, Figure):
             return f"**{plain(cell)}**" if cell.best else plain(cell)
@@ -91,6 +100,8 @@ def markdown(table: Table) -> str:
 
 
 def latex(table: Table) -> str:
+    """A `table` environment for the package `booktabs`, with the best figures in bold."""
+
     def text(cell: str | Figure) -> str:
         if isinstance(cell, str):
             return plain(cell).translate(str.maketrans(_LATEX))

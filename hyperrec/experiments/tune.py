@@ -39,6 +39,8 @@ type _Trial = tuple[float | None, dict[str, Any]]
 
 
 class Tuning(NamedTuple):
+    """The result of `hr.tune`: the best changes to the settings, and a row for each trial."""
+
     best: dict[str, Any]
     """The best trial's changes; none if nothing beat the settings that it started from."""
     trials: pd.DataFrame
@@ -55,12 +57,27 @@ def tune(
     metric: str = "ndcg@10",
     **options: Any,
 ) -> Tuning:
-    """Search for the settings with the best validation figure.
+    """Search for the settings with the best validation figure, with Optuna's TPE sampler.
 
     Args:
-        space: for each setting, `"LOW..HIGH"`, `"A,B,C"` or a list. Each recipe has a default.
-        trials: in all, with those that `out` already holds.
+        data: a `Dataset`, or a path for `hr.load`.
+        recipe: a name or a TOML file; `fused` by default.
+        space: for each setting, `"LOW..HIGH"`, `"A,B,C"` or a list. A positive range that spans a
+            factor of ten or more is searched on a log scale. Most recipes have a default space.
+        trials: their number in all, with those that `out` already holds. Trial 0, which has the
+            settings as they are, comes on top.
+        seed: for the sampler, and for the model of every trial.
+        metric: the validation metric to maximise.
         options: those of `Bench`: `out`, `settings`, `tasks`, `plugins`, `split` and more.
+
+    Returns:
+        `best`, the best trial's changes, which `hr.fit` takes as `settings`; and `trials`, a frame
+        with each trial's figure and changes. With `out`, they are in `best.toml` and `trials.csv`.
+
+    Example:
+        >>> found = hr.tune(data, "itemknn", {"model.shrink": "0..100"}, trials=2, verbose=False)
+        >>> found.trials.columns.tolist(), len(found.trials)
+        (['trial', 'ndcg@10', 'model.shrink'], 3)
     """
     with extra("tune"):
         import optuna

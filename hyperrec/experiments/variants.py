@@ -29,14 +29,28 @@ _LISTS = ("without", "shuffled", "using")
 
 @dataclass(frozen=True)
 class Variant:
+    """One model of a study: a recipe, with changes to its settings, tasks and plug-ins.
+
+    Each list of names may also be one text, with commas between the names, or `"none"`.
+
+    Args:
+        recipe: a name or a TOML file.
+        settings: changes to the recipe, which override those that the study gives all models.
+        without: the names of tasks and plug-ins to leave out.
+        shuffled: the names of tasks whose memberships go to the wrong nodes, as a control.
+        using: the names of those that the study's `plugins` adds which it takes; by default all.
+
+    Example:
+        >>> models = {"wide": "itemknn", "narrow": hr.Variant("itemknn", {"model.neighbours": 2})}
+        >>> hr.study(data, models, verbose=False).results["model"].unique().tolist()
+        ['wide', 'narrow']
+    """
+
     recipe: str | PathLike[str] = DEFAULT
     settings: Mapping[str, Any] = field(default_factory=dict)
     without: Sequence[str] = ()
-    """The names of tasks and plug-ins to leave out."""
     shuffled: Sequence[str] = ()
-    """The names of tasks whose memberships go to the wrong nodes."""
     using: Sequence[str] | None = None
-    """The names of those that `plugins` adds which it takes; by default all."""
 
     def __post_init__(self) -> None:
         for key in _LISTS:
@@ -45,7 +59,15 @@ class Variant:
 
     @classmethod
     def parse(cls, text: str) -> Variant:
-        """From `RECIPE KEY=VALUE ...`. The three lists take names joined by commas."""
+        """Read a variant as the command line writes it.
+
+        Args:
+            text: `RECIPE KEY=VALUE ...`. The keys `without`, `shuffled` and `using` take names
+                joined by commas, and any other key is a setting.
+
+        Returns:
+            The variant.
+        """
         try:
             recipe, *changes = [text] if os.path.isfile(text) else shlex.split(text)  # noqa: PTH113
             settings = dict(change.split("=", 1) for change in changes)

@@ -15,6 +15,12 @@ from hyperrec.tasks.base import Task
 
 @dataclass(frozen=True)
 class ColumnTask(Task):
+    """A task whose hyperedges come from one column of the nodes' table.
+
+    Args:
+        column: the column's name.
+    """
+
     column: str
 
     def values(self, train: Train) -> pd.Series:
@@ -22,12 +28,17 @@ class ColumnTask(Task):
         return train.nodes(self.node).set_index(self.node)[self.column].dropna()
 
     def memberships(self, hyperedges: pd.Series) -> pd.DataFrame:
+        """From hyperedges' names, indexed by node ID, to the frame that `apply` returns."""
         return pd.DataFrame({self.node: hyperedges.index, "hyperedge": hyperedges.array})
 
 
 @dataclass(frozen=True)
 class Category(ColumnTask):
-    """A hyperedge for each value."""
+    """A hyperedge for each value of a column, with the nodes that have it.
+
+    Args:
+        column: a column of the nodes' table, such as a brand.
+    """
 
     def apply(self, train: Train, fitted: None) -> pd.DataFrame:
         return self.memberships(self.values(train))
@@ -35,7 +46,11 @@ class Category(ColumnTask):
 
 @dataclass(frozen=True)
 class Tags(ColumnTask):
-    """A hyperedge for each element of `a|b|c`."""
+    """A hyperedge for each element of a column of lists, with the nodes that list it.
+
+    Args:
+        column: a column of the nodes' table, with cells such as `a|b|c`.
+    """
 
     def apply(self, train: Train, fitted: None) -> pd.DataFrame:
         return self.memberships(split_lists(self.values(train)))
@@ -43,7 +58,12 @@ class Tags(ColumnTask):
 
 @dataclass(frozen=True)
 class Bins(ColumnTask):
-    """A hyperedge for each quantile range of a number or a date, or for each of a few values."""
+    """A hyperedge for each quantile range of a number or a date, or for each of a few values.
+
+    Args:
+        column: a column of the nodes' table that holds numbers or dates.
+        bins: the most hyperedges. If the column has no more values than this, each gets its own.
+    """
 
     bins: int = 10
 

@@ -13,21 +13,52 @@ from hyperrec.errors import HyperrecError
 
 @dataclass(frozen=True)
 class Task(ABC):
-    """A recipe for one hypergraph over one node type."""
+    """A rule that turns the training data into one hypergraph over one node type.
+
+    Subclass it and write `apply`, and also `fit` if something must be learned from the data first.
+    For a plain function, `hr.task` is shorter.
+
+    Args:
+        name: how settings and results refer to it. No two tasks of a run may share one.
+        node: the node type, such as `"item"` or `"user"`.
+        pretrain: whether predicting its hyperedges is also an objective. `None` leaves that to the
+            recipe.
+
+    Example:
+        >>> class SameGenre(hr.Task):
+        ...     def apply(self, train, fitted):
+        ...         return train.items[["item"]].assign(hyperedge=train.items["genre"])
+        >>> hr.hypergraphs(data, [SameGenre("same_genre", "item")])["same_genre"]
+        <Hypergraph: 40 nodes, 4 hyperedges, 40 memberships>
+    """
 
     name: str
     node: str
     pretrain: bool | None = field(default=None, kw_only=True)
-    """Whether predicting its hyperedges is also an objective. `None` leaves that to the recipe."""
 
     def fit(self, train: Train) -> Any:
-        """Learn what `apply` needs, such as bin edges. The result is saved with a run, as JSON."""
+        """Learn what `apply` needs, such as the edges of bins.
+
+        Args:
+            train: the training part of the data.
+
+        Returns:
+            Anything that JSON can hold, since it is saved with a run; `None` by default.
+        """
         return None
 
     @abstractmethod
     def apply(self, train: Train, fitted: Any) -> pd.DataFrame:
-        """One row a membership: the node type's column, `hyperedge`, and optionally `weight` and
-        `role` (`source` or `target`). Rows with no node or no hyperedge are skipped."""
+        """List the hypergraph's memberships.
+
+        Args:
+            train: the training part of the data.
+            fitted: what `fit` returned.
+
+        Returns:
+            A row for each membership: the node type's column, `hyperedge`, and optionally `weight`
+            and `role` (`source` or `target`). Rows with no node or no hyperedge are skipped.
+        """
 
     @property
     def hyperedge_type(self) -> str | None:
@@ -37,6 +68,8 @@ class Task(ABC):
 
 @dataclass(frozen=True)
 class FunctionTask(Task):
+    """What `hr.task` makes of a function. It can still be called as that function."""
+
     function: Callable[[Train], pd.DataFrame]
 
     def apply(self, train: Train, fitted: None) -> pd.DataFrame:
@@ -49,7 +82,27 @@ class FunctionTask(Task):
 def task(
     node: str, *, name: str | None = None, pretrain: bool | None = None
 ) -> Callable[[Callable[[Train], pd.DataFrame]], FunctionTask]:
-    """Make a task of a function from the training data to a frame of memberships."""
+    """Make a task of a function from the training data to a frame of memberships.
+
+    The function takes a `Train`, and returns a frame as `Task.apply` does.
+
+    Args:
+        node: the node type, such as `"item"` or `"user"`.
+        name: the task's name; the function's by default.
+        pretrain: whether predicting its hyperedges is also an objective. `None` leaves that to the
+            recipe.
+
+    Returns:
+        A decorator. Pass the task that it gives to `hr.fit`, in `plugins` or in `tasks`.
+
+    Example:
+        >>> @hr.task(node="user")
+        ... def first_item(train):
+        ...     first = train.interactions.drop_duplicates("user")
+        ...     return pd.DataFrame({"user": first["user"], "hyperedge": first["item"]})
+        >>> len(hr.hypergraphs(data, [first_item])["first_item"])  # a membership for each user
+        60
+    """
     if not isinstance(node, str):
         raise HyperrecError('@hr.task needs a node type, as in @hr.task(node="item")')
 

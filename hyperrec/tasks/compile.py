@@ -25,6 +25,20 @@ from hyperrec.tasks.user_files import describe_failure
 
 @dataclass(frozen=True)
 class CompiledTask:
+    """A task that has been run on the training rows, with its memberships as numbers.
+
+    Args:
+        task: the task itself.
+        fitted: what its `fit` returned, as JSON gives it back.
+        hyperedges: the hyperedges' names, in the order of their numbers.
+        num_nodes: the number of nodes of its type, with those that are in no hyperedge.
+        whole: the memberships from all training rows.
+        reads_interactions: whether they depend on the events, and so could give a target away.
+        folds: the memberships without each fold's rows, if the task reads interactions and folds
+            were asked for. Unless the hyperedges stand for nodes, each fold numbers them in its own
+            way.
+    """
+
     task: Task
     fitted: Any
     hyperedges: Vocabulary
@@ -32,10 +46,9 @@ class CompiledTask:
     whole: Memberships
     reads_interactions: bool
     folds: FoldStore = field(default_factory=FoldStore)
-    """If the task reads interactions and folds were asked for. Unless the hyperedges stand for
-    nodes, each fold numbers them in its own way."""
 
     def summary(self) -> dict[str, Any]:
+        """Its name, kind and sizes. Only hyperedges and nodes that have a membership count."""
         return {
             "name": self.task.name,
             "node": self.task.node,
@@ -53,7 +66,18 @@ def compile_tasks(
     folds: Folds | None = None,
     fitted: Mapping[str, Any] = MappingProxyType({}),
 ) -> tuple[list[CompiledTask], list[str]]:
-    """Those that have hyperedges, and notes on the rest. `fitted` stands in for some fits."""
+    """Run tasks on a split's training rows, check what they return, and number it.
+
+    Args:
+        tasks: each with a name of its own.
+        split: the data, and which of its rows are for training.
+        folds: if given, a task that reads interactions is also run without each fold's rows.
+        fitted: by task, an earlier result of `fit`, to use for the whole hypergraph in place of
+            fitting again.
+
+    Returns:
+        The tasks that have hyperedges, and notes on the tasks and memberships that were left out.
+    """
     _check(tasks, split)
     notes: list[str] = []
     compiled = [

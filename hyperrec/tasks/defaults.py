@@ -23,7 +23,20 @@ _BY_KIND: dict[str, type[ColumnTask]] = {
 
 
 def default_tasks(data: Dataset) -> list[Task]:
-    """Interactions, side columns, side tables, review words and sequences."""
+    """The tasks that `hr.fit` uses unless it is given others.
+
+    Args:
+        data: the data set, whose columns and tables decide which tasks apply.
+
+    Returns:
+        The two interaction tasks, and a task for each usable side column and side table. Where the
+        log has what they need, tasks for review words, baskets, sessions and sequences follow.
+
+    Example:
+        >>> [task.name for task in hr.default_tasks(data)]
+        ['user.interactions', 'item.interactions', 'item.genre', 'item.title', 'item.windows',
+         'item.follows', 'item.precedes']
+    """
     tasks: dict[str, Task] = {}
     for found in (*Interactions.both(), *_side_tasks(data), *_event_tasks(data)):
         name = found.name
@@ -34,7 +47,14 @@ def default_tasks(data: Dataset) -> list[Task]:
 
 
 def unused_tables(data: Dataset) -> list[str]:
-    """Side tables that no default task reads. They still reach users' tasks."""
+    """Find the side tables that no default task reads. They still reach users' tasks.
+
+    Args:
+        data: the data set.
+
+    Returns:
+        The names of the tables that lack a node's column, or both `hyperedge` and `related`.
+    """
     return [name for name in data.tables if _table_task(data, name) is None]
 
 

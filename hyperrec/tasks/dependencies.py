@@ -48,10 +48,12 @@ class Dependencies:
                 self._left_out.remove(str(path))
 
     def leave_out(self, file: str | os.PathLike[str]) -> None:
+        """Never count this file, even if it has been added. The code writes it."""
         self._left_out.add(path := str(Path(file).absolute()))
         self.checksums.pop(path, None)
 
     def update(self, other: Dependencies) -> None:
+        """Add the files of `other`. One that either has left out stays out."""
         self._left_out |= other._left_out
         merged = self.checksums | other.checksums
         self.checksums = {path: its for path, its in merged.items() if path not in self._left_out}
@@ -62,6 +64,7 @@ class Dependencies:
             self.add_module(name)
 
     def add_module(self, name: str) -> None:
+        """Add a loaded module's file, if it is the user's, and then the modules that it imports."""
         file = getattr(module := sys.modules.get(name), "__file__", None)
         if file and file not in self.checksums:
             self.add(file)
@@ -106,6 +109,7 @@ def changed_files(
 
 
 def is_users_file(path: Path) -> bool:
+    """Whether it is a file, and no part of Python, of a library or of a bytecode cache."""
     return not _is_installed(str(path)) and "__pycache__" not in path.parts and path.is_file()
 
 

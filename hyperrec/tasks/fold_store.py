@@ -13,6 +13,15 @@ _MOST_IN_MEMORY = 4_000_000
 
 
 class FoldStore:
+    """A task's memberships without each fold's rows, indexed by the fold's number.
+
+    Args:
+        folds: the memberships for each fold in turn. Large ones go to temporary files.
+
+    Attributes:
+        memberships: their number over all folds.
+    """
+
     def __init__(self, folds: Iterable[Memberships] = ()) -> None:
         self._folds: list[Memberships | IO[bytes]] = []
         self.memberships = 0

@@ -10,10 +10,16 @@ from hyperrec.tasks.base import Task
 
 @dataclass(frozen=True)
 class Interactions(Task):
-    """Over users, the users of one item are a hyperedge. Over items, the items of one user are."""
+    """The user-item graph as a hypergraph, from the events that show an interest.
+
+    Args:
+        node: over `"user"`, the users of one item are a hyperedge. Over `"item"`, the items of one
+            user are.
+    """
 
     @classmethod
     def both(cls) -> list[Interactions]:
+        """The tasks `user.interactions` and `item.interactions`, in that order."""
         return [cls(f"{node}.interactions", node) for node in ("user", "item")]
 
     @property

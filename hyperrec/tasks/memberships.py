@@ -16,7 +16,13 @@ MEMBER, SOURCE, TARGET = range(len(ROLES))
 
 @dataclass(frozen=True)
 class Memberships:
-    """Distinct memberships, sorted by hyperedge and then by node."""
+    """Distinct memberships as arrays of [memberships], sorted by hyperedge and then by node.
+
+    Args:
+        node, hyperedge: the numbers of each one's node and hyperedge.
+        weight: each one's weight, or `None` if all are 1.
+        role: each one's place in `ROLES`, or `None` if all are plain members.
+    """
 
     node: np.ndarray
     hyperedge: np.ndarray
@@ -28,10 +34,12 @@ class Memberships:
 
     @property
     def weights(self) -> np.ndarray:
+        """[memberships]: `weight`, or ones where there is none."""
         return np.ones(len(self), np.float32) if self.weight is None else self.weight
 
     @property
     def roles(self) -> np.ndarray:
+        """[memberships]: `role`, or `MEMBER` throughout where there is none."""
         return np.full(len(self), MEMBER, np.int8) if self.role is None else self.role
 
 

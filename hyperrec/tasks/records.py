@@ -8,6 +8,8 @@ _OF_EVENTS = ("Interactions", "Sessions", "Windows", "Neighbours")
 
 
 class TaskRecord(BaseModel, frozen=True):
+    """What a run keeps of a task, which for a built-in one is enough to make it again."""
+
     name: str
     node: str
     kind: str

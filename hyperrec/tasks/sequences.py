@@ -18,10 +18,16 @@ from hyperrec.tasks.transitions import transitions
 
 @dataclass(frozen=True)
 class SequenceTask(Task):
+    """A task over items, whose hyperedges come from each user's events in their order.
+
+    Args:
+        scenario: read only this scenario's events; `None` reads across all.
+    """
+
     scenario: str | None = None
-    """Read only this scenario's events; `None` reads across all."""
 
     def events(self, train: Train, *columns: str) -> pd.DataFrame:
+        """The scenario's events that show an interest, with `user`, `item` and the `columns`."""
         if self.scenario is None:
             return train.positive.columns("user", "item", *columns)
         events = train.positive.columns("user", "item", "scenario", *columns)
@@ -30,7 +36,13 @@ class SequenceTask(Task):
 
 @dataclass(frozen=True)
 class Sessions(SequenceTask):
-    """The items of one visit: by a column, or else by pauses between timestamps."""
+    """A hyperedge for each visit of a user that has two items or more.
+
+    Args:
+        column: the log's column that names the visit, such as `session` or `basket`. With `None`,
+            visits are found from the timestamps.
+        pause_minutes: without a column, a longer pause than this starts a new visit.
+    """
 
     column: str | None = None
     pause_minutes: float = 30
@@ -48,7 +60,11 @@ class Sessions(SequenceTask):
 
 @dataclass(frozen=True)
 class Windows(SequenceTask):
-    """Runs of `size` consecutive events, each overlapping the next by half."""
+    """A hyperedge for each window of a user's consecutive events. Windows overlap by half.
+
+    Args:
+        size: the number of events in a window. An odd number is rounded down, to no less than 2.
+    """
 
     size: int = 4
 
@@ -66,7 +82,15 @@ class Windows(SequenceTask):
 
 @dataclass(frozen=True)
 class Neighbours(SequenceTask):
-    """A directed hyperedge from each item to the items up to `reach` steps after it, or before."""
+    """A directed hyperedge from each item to the items that users took soon after it, or before.
+
+    The item is the source. A target weighs log(1 + 2 · count), where each time that the two occur
+    together counts 1 / their distance in events.
+
+    Args:
+        targets: whether they are the items `after` the source or those `before` it.
+        reach: the greatest distance that counts.
+    """
 
     targets: Literal["after", "before"] = "after"
     reach: int = 5

@@ -13,12 +13,20 @@ from hyperrec.tasks.base import Task
 
 @dataclass(frozen=True)
 class Shuffled(Task):
-    """Each node takes all the memberships of one other, so the hyperedges keep their sizes."""
+    """A control for ablations: another task's hyperedges, with the nodes permuted.
+
+    Each node takes all the memberships of one other, so the hyperedges keep their sizes. The
+    permutation is the same in every run.
+
+    Args:
+        task: the task to shuffle.
+    """
 
     task: Task
 
     @classmethod
     def of(cls, task: Task) -> Shuffled:
+        """The control for `task`, with the same name, node type and `pretrain`."""
         return cls(task.name, task.node, task, pretrain=task.pretrain)
 
     def fit(self, train: Train) -> Any:

@@ -10,6 +10,13 @@ from hyperrec.tasks.base import Task
 
 @dataclass(frozen=True)
 class MembershipTable(Task):
+    """The hyperedges that a side table lists, one membership a row.
+
+    Args:
+        table: the name of a table with the node type's column, `hyperedge`, and optionally `weight`
+            and `role`.
+    """
+
     table: str
 
     def apply(self, train: Train, fitted: None) -> pd.DataFrame:
@@ -18,7 +25,11 @@ class MembershipTable(Task):
 
 @dataclass(frozen=True)
 class Relation(Task):
-    """Each node with its related nodes is a hyperedge, named after that node."""
+    """Each node with its related nodes is a hyperedge, named after that node.
+
+    Args:
+        table: the name of a table with the node type's column, `related`, and optionally `weight`.
+    """
 
     table: str
 

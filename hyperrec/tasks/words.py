@@ -19,15 +19,20 @@ _BETWEEN_WORDS = r"[^\pL\pN\pM]+"
 
 @dataclass(frozen=True)
 class Words(ColumnTask):
-    """A hyperedge for each word that is neither rare nor everywhere.
+    """A hyperedge for each word of a text column that is neither rare nor everywhere.
 
     In Chinese and Japanese each pair of neighbouring characters counts as a word, as does each
     Chinese character. In Thai, Lao, Khmer and Burmese each run of three letters does.
+
+    Args:
+        column: a column of the nodes' table that holds text.
+        min_nodes: the fewest nodes that must have a word.
+        max_share: a word that a greater share of the nodes with text have is a stop word, in any
+            language. One that at most twice `min_nodes` have never is.
     """
 
     min_nodes: int = 3
     max_share: float = 0.2
-    """Commoner words than this are stop words, in any language."""
 
     def fit(self, train: Train) -> list[str]:
         texts = self.values(train)
@@ -48,7 +53,11 @@ class Words(ColumnTask):
 
 @dataclass(frozen=True)
 class ReviewWords(Words):
-    """The same over the training reviews that a user wrote, or that an item received."""
+    """As `Words`, over the training reviews that a user wrote, or that an item received.
+
+    Args:
+        column: the log's column that holds the reviews.
+    """
 
     def values(self, train: Train) -> pd.Series:
         return train.interactions.set_index(self.node)[self.column].dropna()

@@ -31,6 +31,7 @@ FORMATS = (*_DELIMITED, *TYPED_FORMATS, *_RECBOLE, "txt")
 
 
 def stem_and_format(path: Path) -> tuple[str, str]:
+    """From `orders.CSV.gz` to `("orders", "csv")`."""
     plain = path.with_suffix("") if path.suffix.lower() == ".gz" else path
     return plain.stem, plain.suffix[1:].lower()
 

@@ -20,6 +20,15 @@ def layout(stem: str) -> tuple[str, str] | None:
 
 
 def read(text: str, source: str, node: str, rest: str) -> Table:
+    """Read an adjacency list as a table of pairs.
+
+    Args:
+        text: the file's contents.
+        source: how messages refer to the file.
+        node: the node type of each line's first ID.
+        rest: what the other IDs are, as `layout` gives it: that node's `items`, its fellow
+            `members` in one hyperedge, or else its hyperedges.
+    """
     lines = [line.split() for line in text.split("\n")]
     for number, line in enumerate(lines, 1):
         if len(line) == 1 and ("," in line[0] or "::" in line[0]):

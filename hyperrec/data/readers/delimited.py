@@ -16,6 +16,7 @@ _NO_QUOTES = "if quotes are ordinary text in this file, set quotes = false in da
 
 
 def read(text: str, source: str, header: Header, quotes: bool) -> Table:
+    """The rows below the header, as text. `quotes` says whether `"` encloses cells."""
     lines = top_lines(text)
     separators, rows = zip(*map(header.split, lines), strict=True)
     number, start, names = header.find([*rows], source)

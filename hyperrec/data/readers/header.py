@@ -39,10 +39,12 @@ class Header:
         return self.role in ("items", "users")
 
     def count(self, names: Sequence[str]) -> int:
+        """How many of a row's cells are the names of ID columns."""
         # RecBole writes `name:type`. A name that ends in a colon is a caption above the table.
         return sum(squash(n.partition(":")[0]) in self.ids and n[-1] != ":" for n in names)
 
     def is_in(self, text: str) -> bool:
+        """Whether one of the text's top lines names an ID column."""
         return any(self.count(self.split(line)[1]) for line in top_lines(text))
 
     def split(self, line: str) -> tuple[str, list[str]]:
@@ -139,6 +141,7 @@ class Header:
 
 
 def top_lines(text: str) -> list[str]:
+    """The first `WITHIN` lines, among which the header must be."""
     return text.split("\n", WITHIN)[:WITHIN]
 
 

@@ -35,6 +35,7 @@ def wrote(name: str, text: str) -> bool:
 
 
 def read(text: str, source: str, name: str) -> Table:
+    """The file with the columns that its `name` implies. Genre flags become one list column."""
     header = Header(frozenset(), given=_LAYOUTS[name][1].split())
     table = delimited.read(text, source, header, quotes=False)
     if name == "u.item":  # a column of 0 and 1 for each genre

@@ -11,6 +11,7 @@ _ROWS_AT_ONCE = 256
 
 
 def read(raw: bytes, source: str) -> Table:
+    """The table in a file's bytes, with the file's own types. A named index becomes a column."""
     try:
         columns = _columns(raw, source)
     except (pa.ArrowException, OSError) as error:

@@ -12,6 +12,7 @@ _KINDS: dict[str, Kind] = {"float": "number", "float_seq": "ignore"}
 
 
 def read(text: str, source: str, header: Header, quotes: bool) -> Table:
+    """The file with bare column names, and with the kinds that the header's types imply."""
     table = delimited.read(text, source, header, quotes)
     fields = [field.partition(":") for field in table.frame.columns]
     table.frame.columns = [name for name, _, _ in fields]

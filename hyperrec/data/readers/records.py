@@ -18,6 +18,7 @@ _ONE_VALUE = r"\s*+(?:\[|\{[^\n]*+\s*+\Z|\{(?![^\n]*\}[ \t]*\n))"
 
 
 def read(text: str, source: str, header: Header) -> Table:
+    """A row for each record, and a column for each field that any record has."""
     records: list[dict[str, object]] = []
     names: set[str] = set()
     unit = "record" if re.match(_ONE_VALUE, text) else "line"

@@ -14,6 +14,7 @@ _BYTES_AT_ONCE = 2**22
 
 
 def read_bytes(path: Path) -> bytes:
+    """A file's contents. A `.gz` file is unpacked, within the limit on its size."""
     if path.suffix.lower() != ".gz":
         return path.read_bytes()
     unpacked = io.BytesIO()
