@@ -24,10 +24,17 @@ def printable(text: str) -> str:
 
 
 class Reporter:
+    """Shows a job's messages and progress bars on stderr.
+
+    Args:
+        verbose: if false, it shows nothing.
+    """
+
     def __init__(self, verbose: bool = True) -> None:
         self._console = plain_console(stderr=True, quiet=not verbose)
 
     def say(self, *lines: str) -> None:
+        """Print each line, with spaces in place of any control characters."""
         for line in lines:
             self._console.print(printable(line), soft_wrap=True)
 

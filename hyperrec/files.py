@@ -24,6 +24,7 @@ _BYTES_AT_ONCE = 2**20
 
 
 def cache_folder(kind: str) -> Path:
+    """The path of one kind of cached files, under `$HYPERREC_CACHE` or else the user's cache."""
     return Path(os.environ.get("HYPERREC_CACHE") or user_cache_path("hyperrec")) / kind
 
 

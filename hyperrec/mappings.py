@@ -5,6 +5,7 @@ from typing import Any
 
 
 def merge_into(tree: dict[str, Any], path: list[str], value: Any) -> None:
+    """Set `value` at a path of keys in `tree`. A mapping is merged with what is there."""
     key, *rest = path
     if not rest and not isinstance(value, Mapping):
         tree[key] = value
@@ -19,6 +20,7 @@ def merge_into(tree: dict[str, Any], path: list[str], value: Any) -> None:
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """From `{"a": {"b": 1}}` to `{"a.b": 1}`, with `prefix` before each key."""
     flat: dict[str, Any] = {}
     for key, value in tree.items():
         nested = isinstance(value, Mapping) and value
@@ -33,6 +35,7 @@ def under[T](prefix: str, values: Mapping[str, T]) -> dict[str, T]:
 
 
 def within[T](prefix: str, values: Mapping[str, T]) -> dict[str, T]:
+    """The values with `prefix/` before each key. `under` takes it off again."""
     return {f"{prefix}/{key}": x for key, x in values.items()}
 
 

@@ -12,6 +12,8 @@ from hyperrec.mappings import flatten, merge_into
 
 
 class Settings(BaseModel):
+    """The base of all settings. They are frozen, and refuse unknown keys, NaN and infinity."""
+
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
     )
@@ -45,6 +47,7 @@ def listed(names: list[str] | str, known: Container[str]) -> list[str]:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """A TOML file's contents. Invalid text raises a `HyperrecError` that names the file."""
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:

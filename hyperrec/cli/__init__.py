@@ -20,6 +20,7 @@ for commands in ("training", "serving", "experiments"):  # in the order of --hel
 
 
 def main() -> None:
+    """Run the command line. A user's mistake ends it with one line on stderr, and no traceback."""
     # Huge pages for torch's tensors: on large graphs, page faults are otherwise a third of a step.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -10,6 +10,7 @@ from hyperrec.errors import HyperrecError
 
 
 def run_demo(out: Path | None) -> None:
+    """Generate a shop, train on it and export, in the empty folder `out` or in a new one."""
     if out is None:
         names = (Path("hyperrec-demo" + (f"-{n}" if n > 1 else "")) for n in count(1))
         out = next(name for name in names if not name.exists())

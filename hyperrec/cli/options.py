@@ -176,6 +176,7 @@ def with_data(command: Command) -> Command:
 
 
 def settings(changes: list[str] | None, option: str = "--set") -> dict[str, Any]:
+    """From texts such as `train.epochs=6` to a mapping. An error message names the `option`."""
     for text in (text for text in changes or [] if "=" not in text):
         raise HyperrecError(f"{option} takes KEY=VALUE, such as train.epochs=6, not {text!r}")
     pairs = (text.split("=", 1) for text in changes or [])
@@ -184,6 +185,7 @@ def settings(changes: list[str] | None, option: str = "--set") -> dict[str, Any]
 
 @contextmanager
 def resumable(how: str = " with --resume") -> Iterator[None]:
+    """If the block is interrupted with Ctrl-C, tell the user how to go on."""
     from hyperrec.cli import show
 
     try:

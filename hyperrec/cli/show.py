@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 
 def remark(line: str) -> None:
+    """Print a line on stderr, where it cannot mix with the results."""
     print(printable(line), file=sys.stderr)
 
 
@@ -27,6 +28,7 @@ def _say(line: str) -> None:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Print rows under a header, with text to the left and numbers to the right; or nothing."""
     rows = list(rows)
     if not rows:
         return
@@ -52,15 +54,18 @@ def _cell(value: object) -> str:
 
 
 def tasks(summaries: Iterable[Mapping[str, Any]]) -> None:
+    """Print a row for each task, from what `CompiledTask.summary` gives."""
     keys = ["name", "node", "kind", "hyperedges", "memberships"]
     table(["task", *keys[1:]], ([summary[key] for key in keys] for summary in summaries))
 
 
 def frame(rows: pd.DataFrame) -> None:
+    """Print a data frame without its index, and with blanks for missing values."""
     table(list(rows), rows.astype(object).where(rows.notna(), "").to_numpy())
 
 
 def comparison(found: Comparison) -> None:
+    """Print its tables, overall and by slice, and each model's difference from the first."""
     from hyperrec.experiments.tables import plain
 
     for header, rows, caption, _ in found.tables(slices=True):
@@ -71,6 +76,7 @@ def comparison(found: Comparison) -> None:
 
 
 def inspection(facts: Mapping[str, Any]) -> None:
+    """Print what `hyperrec inspect` found: the sizes, the split, the columns and the tasks."""
     counts = [f"{count:,} {node}s" for node, count in facts["nodes"].items()]
     _say(f"{', '.join(counts)}, {facts['interactions']:,} interactions")
     _say(f"interaction columns: {', '.join(facts['interaction_columns'])}")

@@ -22,6 +22,20 @@ def evaluate(
     scenarios: Sequence[str] = (),
     device: torch.device | str = "cpu",
 ) -> dict[str, Any]:
+    """Rank the whole catalogue for some held-out queries, and measure the lists.
+
+    Args:
+        outputs: a model's vectors or counts.
+        name: what the outputs call these queries, such as `valid`.
+        histories: the queries, with their targets.
+        ks: the cut-offs.
+        mask_seen: whether the items that a user has are left out of the lists.
+        scenarios: the scenarios' names, in the order of their numbers.
+        device: where to rank.
+
+    Returns:
+        Figures such as `ndcg@10`, as `figures_of` gives them.
+    """
     items = ranked(outputs, name, histories, max(ks), mask_seen=mask_seen, device=device)
     return figures_of(items, histories, ks, scenarios)
 

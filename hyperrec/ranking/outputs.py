@@ -40,6 +40,7 @@ class Vectors:
         return replace(self.with_items_of(scenario), users=self.users | {"known": known})
 
     def with_items_of(self, scenario: int) -> Vectors:
+        """With the item vectors of that scenario's own model, if it has one."""
         items = self.scenario_items.get(str(scenario), self.nodes["item"])
         return replace(self, nodes=self.nodes | {"item": items})
 
@@ -87,6 +88,7 @@ class Counts:
     """A trend as it stands at the test's cut, which has the validation period behind it."""
 
     def voters(self, histories: Histories) -> sparse.csr_array:
+        """[queries, items]: the weight with which each item of a history votes."""
         return self.voting.voters(histories)
 
     def padded(self, items: int) -> Counts:

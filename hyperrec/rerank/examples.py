@@ -23,6 +23,8 @@ _IDEAL_GAIN = np.cumsum(1 / np.log2(np.arange(10) + 2))
 
 @dataclass(frozen=True)
 class Examples:
+    """The labelled (query, candidate) pairs of some queries."""
+
     pairs: PairBatch
     label: Tensor
     """[pairs]: a target's weight in the loss, or 0."""
@@ -36,6 +38,7 @@ class Examples:
         return len(self.sizes)
 
     def take(self, queries: np.ndarray) -> Examples:
+        """The queries with these numbers, in that order, each with all of its pairs."""
         rows = torch.from_numpy(
             ranges((np.cumsum(self.sizes) - self.sizes)[queries], self.sizes[queries])
         )
@@ -45,11 +48,13 @@ class Examples:
         )
 
     def without_vectors(self) -> Examples:
+        """The same pairs, marked as if no query had a vector."""
         none = torch.zeros_like(self.pairs.has_vectors)
         return replace(self, pairs=self.pairs._replace(has_vectors=none))
 
     @classmethod
     def joined(cls, parts: Sequence[Examples]) -> Examples:
+        """The queries of all the parts, end to end."""
         pairs, label, correction, sizes, user = zip(
             *(vars(part).values() for part in parts), strict=True
         )

@@ -30,6 +30,8 @@ _TO_JUDGE = 2_000
 
 @dataclass(frozen=True)
 class Fitted:
+    """A trained scorer, with the two that it averages, which cross-validate each other."""
+
     scorer: PairScorer
     """The mean of the two halves' weights."""
     halves: tuple[PairScorer, PairScorer]
@@ -46,6 +48,7 @@ class Fitted:
                 yield scorer, np.flatnonzero(rows)
 
     def describe(self) -> str:
+        """One line on how many queries the reranker learned from."""
         earlier, *halves = (stage["queries"] for stage in self.log)
         return (
             f"the reranker learned from {earlier:,} queries of the training rows, "

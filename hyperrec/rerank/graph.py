@@ -34,6 +34,8 @@ _BEST_SELLERS = 30
 
 @dataclass(frozen=True)
 class LiveGraph:
+    """What the reranker reads of a log at one time: the items' trends, and each task's links."""
+
     now: float
     """The time of the log's last event."""
     facts: np.ndarray
@@ -51,6 +53,7 @@ class LiveGraph:
 
     @property
     def num_items(self) -> int:
+        """The size of the catalogue, with the items that have no event."""
         return len(self.facts)
 
     @cached_property

@@ -30,7 +30,10 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True)
 class QueryStates:
-    """Some queries on one graph. They are few enough for a table of [queries, items]."""
+    """What the reranker knows of some queries on one graph, before it sees any candidate.
+
+    The queries must be few enough for a table of [queries, items].
+    """
 
     graph: LiveGraph
     queries: Queries
@@ -38,6 +41,7 @@ class QueryStates:
 
     @cached_property
     def history(self) -> History:
+        """The queries' events, weighted as of the time at which each query is asked."""
         histories = self.queries.histories
         now = np.full(len(histories), self.graph.now if self.signals.calendar else -np.inf)
         if self.signals.dated:

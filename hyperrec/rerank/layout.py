@@ -13,6 +13,8 @@ _START = {OWN: 4, "events": 1, "other item tasks": 0.3, "user tasks": 0.3, CONTE
 
 
 class Layout(BaseModel, frozen=True):
+    """Which of the scorer's input columns belong to which task, and which have a special use."""
+
     widths: dict[str, int]
     """Of the context, and then of each task."""
     start: list[float]

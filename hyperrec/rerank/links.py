@@ -28,10 +28,12 @@ class Pairs:
 
     @cached_property
     def query(self) -> np.ndarray:
+        """[pairs]: the number of each one's query, in rising order."""
         return rows_of(self.candidates)
 
     @property
     def item(self) -> np.ndarray:
+        """[pairs]: the number of each one's candidate."""
         return self.candidates.indices
 
     def find(self, query: np.ndarray, item: np.ndarray) -> np.ndarray:

@@ -32,6 +32,7 @@ def matrix(
 
 
 def empty(rows: int, columns: int) -> Csr:
+    """A float32 matrix of that shape with no entries."""
     return Csr((rows, columns), dtype=np.float32)
 
 
@@ -41,6 +42,7 @@ def rows_of(m: Csr) -> np.ndarray:
 
 
 def with_values(m: Csr, values: np.ndarray) -> Csr:
+    """A float32 matrix with the entries of `m`, and `values` in place of `m.data`."""
     # SciPy sorts a matrix's indices in place, so two matrices must not share them.
     return Csr((values.astype(np.float32), m.indices.copy(), m.indptr.copy()), m.shape)
 

@@ -15,6 +15,8 @@ _FLOOR = 0.5
 
 
 class PairBatch(NamedTuple):
+    """All that the scorer reads of some (query, candidate) pairs."""
+
     inputs: Tensor
     """[pairs, inputs], none of them negative."""
     is_new: Tensor

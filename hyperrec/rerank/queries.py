@@ -10,6 +10,8 @@ from hyperrec.rerank.matrices import Csr, empty
 
 @dataclass(frozen=True)
 class Queries:
+    """Some requests for a ranking, each with its history and the items that it may not get."""
+
     histories: Histories
     """A `user` of -1 is one that no task knows."""
     hidden: Csr
@@ -23,6 +25,7 @@ class Queries:
         return len(self.histories)
 
     def take(self, some: np.ndarray) -> Queries:
+        """The queries with these numbers, in that order."""
         vectors = None if self.vectors is None else self.vectors[some]
         return Queries(self.histories.take(some), self.hidden[some], self.in_cart[some], vectors)
 
@@ -34,6 +37,7 @@ class Queries:
     def of(
         cls, histories: Histories, hidden: Csr | None, in_cart: np.ndarray | None = None
     ) -> Queries:
+        """Queries with no vectors. `None` means that no item is hidden, or that no cart is open."""
         hidden = empty(len(histories), histories.num_items) if hidden is None else hidden
         return cls(
             histories, hidden, np.zeros(len(histories), bool) if in_cart is None else in_cart

@@ -45,9 +45,11 @@ class Retriever:
         )
 
     def nearest(self, queries: Queries, blocked: np.ndarray | None) -> np.ndarray | None:
+        """[queries, depth / 2]: the best items by the vectors, or `None` if there are none."""
         return self.items.nearest(queries, -(-self.depth // 2), blocked) if self.items else None
 
     def batch(self, states: QueryStates, pairs: Pairs) -> PairBatch:
+        """The scorer's inputs for some candidates of the queries in `states`."""
         inputs = np.concatenate([block.values for block in states.inputs(pairs)], 1)
         vectors, logits = states.queries.vectors, torch.zeros(len(pairs))
         is_new = self.graph.is_new[pairs.item]
@@ -65,6 +67,7 @@ class Retriever:
         return PairBatch(torch.from_numpy(inputs), torch.from_numpy(is_new), logits, *flags)
 
     def layout(self, queries: Queries) -> Layout:
+        """The columns of the inputs on this graph, found by retrieving for the first query."""
         states = QueryStates(self.graph, queries.take(np.arange(1)), self.signals)
         return layout_of(states.inputs(retrieve(states, 1, None, None)), self.graph)
 
@@ -77,6 +80,8 @@ class Retriever:
 
 @dataclass(frozen=True)
 class Reranker:
+    """Ranks in two stages: the retriever finds candidates, and the scorer orders them."""
+
     retriever: Retriever
     scorer: PairScorer
 

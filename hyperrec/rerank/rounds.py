@@ -24,6 +24,8 @@ _IN_CARTS = 0.2
 
 
 class Round(NamedTuple):
+    """Some training queries, with a split whose training rows leave out their targets."""
+
     split: Split
     """Its training rows are all that the links and the trends may see."""
     queries: list[Queries]

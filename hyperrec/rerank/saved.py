@@ -36,6 +36,7 @@ class Record(BaseModel, frozen=True):
 
 
 def graph_arrays(graph: LiveGraph) -> dict[str, np.ndarray]:
+    """The graph as flat arrays by name. A `Record` keeps the names of its tasks and links."""
     matrices = {"events": graph.events, "votes": graph.votes}
     matrices |= {f"shelves/{n}": m for n, m in enumerate(graph.shelves)}
     for n, link in enumerate(link for its in graph.links.values() for link in its.values()):
@@ -50,6 +51,8 @@ def graph_arrays(graph: LiveGraph) -> dict[str, np.ndarray]:
 
 
 def graph_of(arrays: Mapping[str, np.ndarray], record: Record) -> LiveGraph:
+    """The graph that `graph_arrays` was given, from its arrays and its record."""
+
     def matrix(name: str) -> Csr:
         parts = tuple(arrays[f"{name}/{part}"] for part in _PARTS)
         return Csr(parts, tuple(arrays[f"{name}/shape"]))
@@ -75,6 +78,7 @@ def graph_of(arrays: Mapping[str, np.ndarray], record: Record) -> LiveGraph:
 
 
 def scorer_of(weights: Mapping[str, np.ndarray], record: Record) -> PairScorer:
+    """A scorer in evaluation mode, from its saved weights and its record."""
     with torch.random.fork_rng([]):  # the caller's random numbers stay as they are
         scorer = PairScorer(record.layout, record.dim)
     scorer.load_state_dict({name: torch.from_numpy(x) for name, x in weights.items()})

@@ -6,6 +6,8 @@ from hyperrec.settings import Settings
 
 
 class RerankSettings(Settings):
+    """The settings of the second stage, which reorders each query's candidates."""
+
     enabled: bool = True
     """Whether to train a reranker. Without one, a run ranks by its vectors alone."""
     candidates: PositiveInt = 100

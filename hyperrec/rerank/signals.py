@@ -15,6 +15,8 @@ _BASKET_SIZE = 1.5
 
 
 class Signals(BaseModel, frozen=True):
+    """What a log can tell the reranker, such as order, baskets, dates and kinds of events."""
+
     ordered: bool
     baskets: bool
     dated: bool

@@ -28,6 +28,7 @@ class Incidence(NamedTuple):
 
     @classmethod
     def of(cls, members: Memberships, nodes: int) -> Incidence:
+        """From a task's memberships over so many nodes. Without roles, both sides are one."""
         shape = nodes, int(members.hyperedge.max(initial=0)) + 1
 
         def side(rows: np.ndarray) -> Csr:
@@ -38,6 +39,7 @@ class Incidence(NamedTuple):
 
     @property
     def sizes(self) -> np.ndarray:
+        """[hyperedges]: the number of nodes that receive from each."""
         return np.bincount(self.receiving.indices, minlength=self.receiving.shape[1])
 
     def for_cosines(self) -> Incidence:

@@ -70,6 +70,7 @@ class Weightings:
 
     @cached_property
     def opens_step(self) -> np.ndarray:
+        """[events]: true for the first event of each step, which is a basket or a moment."""
         return opens_run(self.histories.query, self.histories.columns["step"])
 
     def _faded(self, half_life: float) -> np.ndarray:

@@ -29,11 +29,14 @@ class Position:
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """The file from which an interrupted training goes on."""
+
     path: Path
     identity: dict[str, Any]
     """What must be unchanged for a training to go on, by the name that a message gives it."""
 
     def save(self, position: Position, groups: dict[str, dict[str, Tensor]]) -> None:
+        """Replace the file. `groups` holds the tensors by name, in groups such as `model`."""
         arrays = {
             f"{group}/{name}": tensor.detach().cpu().numpy()
             for group, members in groups.items()
@@ -43,6 +46,7 @@ class Checkpoint:
         save_checked(arrays, self.path, state)
 
     def load(self) -> tuple[Position, dict[str, dict[str, Tensor]]] | None:
+        """What `save` was given, or `None` with no file. Another identity raises `Changed`."""
         if not self.path.exists():
             return None
         try:

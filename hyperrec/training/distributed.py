@@ -16,23 +16,32 @@ _NONE, _DENSE = -2, -1
 
 @dataclass(frozen=True)
 class ProcessGroup:
-    """Each has the whole model and all the data. Only the leader reads or writes the run."""
+    """This process's place in data-parallel training. By default it trains alone.
+
+    Each process has the whole model and all the data. Only the main one reads or writes the run.
+
+    Args:
+        rank: this process's number, from 0.
+        size: the number of processes.
+    """
 
     rank: int = 0
     size: int = 1
 
     @property
     def is_main(self) -> bool:
+        """Whether this is the process of rank 0."""
         return self.rank == 0
 
     def broadcast[T](self, value: T) -> T:
+        """The main process's `value`, in every process. All of them must call it."""
         box = [value]
         if self.size > 1:
             dist.broadcast_object_list(box)
         return box[0]
 
     def align(self, model: nn.Module) -> None:
-        """Give every process the leader's weights."""
+        """Give every process the main one's weights."""
         for weights in model.state_dict().values() if self.size > 1 else ():
             dist.broadcast(weights, 0)
 
@@ -87,7 +96,7 @@ def _kind(parameter: Tensor) -> int:
 
 @contextmanager
 def joined(device: torch.device) -> Iterator[ProcessGroup]:
-    """This process's place in the group, given its own device. A caller's process group is used."""
+    """Join the other processes, given this one's device. A group that the caller made is used."""
     if device.type == "cuda":
         torch.cuda.set_device(device)
     ours = not dist.is_initialized()

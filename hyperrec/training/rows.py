@@ -23,6 +23,7 @@ class RowAdam(Optimizer):
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
+        """Update the rows that each table's sparse gradient names. `closure` is not used."""
         for group in self.param_groups:
             for table in group["params"]:
                 if table.grad is not None:

@@ -13,6 +13,8 @@ from torch.optim import Optimizer
 
 @dataclass(frozen=True)
 class Stage:
+    """One phase of training, such as pretraining: its batches, loss, optimisers and stopping."""
+
     name: str
     batches: Callable[[np.random.Generator], Collection[Any]]
     """One epoch's batches. A batch is whatever `loss` takes, such as a subset of nodes."""
@@ -41,6 +43,7 @@ class Stage:
     """From a batch, a process's rank and their number to its share. Else each takes the whole."""
 
     def merit(self, score: float) -> float:
+        """A validation figure with its sign set so that higher is better."""
         return -score if self.lower_is_better else score
 
     def shortened(self, share: float) -> Stage:
@@ -55,4 +58,5 @@ class Stage:
 
 
 def warm_up_and_decay(done: float, warm_up: float = 0.05) -> float:
+    """A learning-rate factor that is linear in `done`: from 0 up to 1 at `warm_up`, then to 0."""
     return min(done / warm_up, (1 - done) / (1 - warm_up))
