@@ -1,11 +1,14 @@
 """The docstrings of the public names: their examples run, and they describe every argument."""
 
+import annotationlib
 import ast
+import dataclasses
 import doctest
 import inspect
 import pkgutil
 import re
 from importlib import import_module
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +18,8 @@ import torch
 from helpers import checkerboard, with_titles
 
 import hyperrec as hr
+from hyperrec.data import Train
+from hyperrec.experiments.comparison import Comparison
 
 QUICK = {"model.text": "none", "train.epochs": 2, "rerank.enabled": False}
 MODULES = [
@@ -27,6 +32,14 @@ EXPORTED = {
     for package in (hr, hr.nn, hr.encoders, hr.tasks, hr.interop)
     for name in getattr(package, "__all__", dir(package))
     if inspect.isclass(value := getattr(package, name)) or inspect.isfunction(value)
+}
+ENTRY_POINTS = [name for name in EXPORTED if name.count(".") == 1] + ["hyperrec.nn.TALayer"]
+METHODS = {
+    f"{kind.__name__}.{name}": method
+    for kind in (hr.Dataset, hr.Hypergraph, hr.Hypergraphs, hr.Task, Train, Comparison)
+    for name in vars(kind)
+    if not name.startswith("_")
+    and (inspect.isfunction(method := getattr(kind, name)) or inspect.ismethod(method))
 }
 EXAMPLES = [
     test
@@ -54,40 +67,84 @@ def test_an_example_runs_as_it_is_written(example, names, tmp_path, monkeypatch)
     assert (result.failed, result.attempted) == (0, len(example.examples))
 
 
-@pytest.mark.parametrize("name", [name for name in EXPORTED if name.count(".") == 1])
+@pytest.mark.parametrize("name", ENTRY_POINTS)
 def test_an_entry_point_has_an_example(name):
     value = EXPORTED[name]
-    texts = [value.__doc__, *(getattr(x, "__doc__", "") for x in vars(value).values())]
-    assert ">>>" in str(texts) or name in ("hyperrec.HyperrecError", "hyperrec.history_encoder")
+    # Nobody constructs a run, so its methods show its use.
+    owners = vars(value).values() if value is hr.Run else [value]
+    shown = any(">>>" in (owner.__doc__ or "") for owner in owners)
+    assert shown or value in (hr.HyperrecError, hr.history_encoder)
 
 
-def undescribed(function, text):
-    names = inspect.signature(function, annotation_format=4).parameters
-    return [n for n in names if n not in ("self", "cls") and not re.search(rf"\b{n}\b", text or "")]
+def arguments(function):
+    signature = inspect.signature(function, annotation_format=annotationlib.Format.STRING)
+    return [name for name in signature.parameters if name not in ("self", "cls")]
+
+
+def described(value):
+    """The names that head the entries of its `Args` section, as in `items, users: ...`."""
+    section = re.search(r"^Args:\n((?: .*\n?)+)", inspect.cleandoc(value.__doc__ or ""), re.M)
+    heads = re.findall(r"^ {4}(\w[\w, ]*):", section[1], re.M) if section else []
+    return {name for head in heads for name in head.split(", ")}
+
+
+def documented_fields(kind):
+    """Those that have a docstring below them, which serves in place of an entry in `Args`."""
+    if not kind.__module__.startswith("hyperrec"):
+        return set()
+    body = ast.parse(inspect.getsource(kind)).body[0].body
+    return {
+        field.target.id
+        for field, below in pairwise(body)
+        if isinstance(field, ast.AnnAssign) and isinstance(below, ast.Expr)
+    }
+
+
+def undescribed(value):
+    """A dataclass need not repeat the fields that a base class describes."""
+    if not inspect.isclass(value):
+        return [name for name in arguments(value) if name not in described(value)]
+    if value is hr.Run or not ("__init__" in vars(value) or issubclass(value, tuple)):
+        return []
+    owners = value.__mro__ if dataclasses.is_dataclass(value) else [value]
+    known = set().union(*map(described, owners), *map(documented_fields, owners))
+    return [name for name in arguments(value) if name not in known]
 
 
 @pytest.mark.parametrize("name", EXPORTED)
 def test_an_exported_name_describes_its_arguments(name):
-    value, missing = EXPORTED[name], {}
-    if inspect.isfunction(value):
-        missing[name] = undescribed(value, value.__doc__)
-    elif "__init__" in vars(value) and name != "hyperrec.Run":
-        missing[name] = undescribed(value.__init__, inspect.getsource(value).split("def ")[0])
-        missing[name] = [x for x in missing[name] if x not in str([*map(inspect.getsource, value.__mro__[1:2])])] if hasattr(value, "__dataclass_fields__") and value.__mro__[1] is not object else missing[name]
-    assert value.__doc__
-    assert not any(missing.values())
+    missing = {name: undescribed(EXPORTED[name])}
+    assert EXPORTED[name].__doc__
+    assert missing == {name: []}
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_a_method_describes_its_arguments_and_its_result(name):
+    assert not undescribed(METHODS[name])
+    assert "Returns:" in METHODS[name].__doc__
+
+
+def is_public(node):
+    return isinstance(node, ast.ClassDef | ast.FunctionDef) and not node.name.startswith("_")
+
+
+def has_docstring(kind, method):
+    """Its own, or that of the method which it overrides in one of our classes."""
+    owners = [owner for owner in kind.__mro__ if owner.__module__.startswith("hyperrec")]
+    return any(vars(owner)[method].__doc__ for owner in owners if method in vars(owner))
 
 
 @pytest.mark.parametrize("name", MODULES)
 def test_every_public_definition_has_a_docstring_or_inherits_one(name):
     module, missing = import_module(name), []
-    for node in ast.parse(Path(module.__file__).read_text()).body:
-        if isinstance(node, ast.ClassDef | ast.FunctionDef) and not node.name.startswith("_"):
-            missing += [node.name] * (not ast.get_docstring(node))
-            kind = getattr(module, node.name)
-            for part in node.body if isinstance(node, ast.ClassDef) else ():
-                if isinstance(part, ast.FunctionDef) and not part.name.startswith("_"):
-                    owners = [its for its in kind.__mro__ if its.__module__.startswith("hyperrec")]
-                    if not any(getattr(vars(its).get(part.name), "__doc__", None) for its in owners):
-                        missing.append(f"{node.name}.{part.name}")
+    for node in filter(is_public, ast.parse(Path(module.__file__).read_text("utf-8")).body):
+        if not ast.get_docstring(node):
+            missing.append(node.name)
+        if isinstance(node, ast.ClassDef):
+            missing += [
+                f"{node.name}.{method.name}"
+                for method in filter(is_public, node.body)
+                if isinstance(method, ast.FunctionDef)
+                and not has_docstring(getattr(module, node.name), method.name)
+            ]
     assert not missing
