@@ -30,7 +30,10 @@ def ndcg_of(run: hr.Run, dim: int) -> float | None:
     if "test" not in outputs.users:
         return None
     items, users = (x[:, :dim].copy() for x in (outputs.nodes["item"], outputs.users["test"]))
-    narrow, queries = Vectors({"item": items}, {}, {"test": users}, {}), run.contents.histories("test")
+    narrow, queries = (
+        Vectors({"item": items}, {}, {"test": users}, {}),
+        run.contents.histories("test"),
+    )
     return evaluate(narrow, "test", queries, [10], mask_seen=run.manifest.mask_seen)["ndcg@10"]
 
 

@@ -19,6 +19,7 @@ settings.load_profile("seeded")
 # They load language models, start processes, or train for more than a moment.
 SLOW_FILES = """
     *.ipynb  test_dataset_scripts.py  test_gpu.py  test_plugins.py  test_properties.py
+    test_encoder_plugins.py  recipes/test_vectors.py
     data/test_limits.py  training/test_team.py
     experiments/test_report.py  experiments/test_study.py  run/test_identity.py
     encoders/test_revisions.py  encoders/test_sentences.py  encoders/test_tokens.py

@@ -21,6 +21,10 @@ PLAIN = {"fused": {"model.distil": False}, "uprth": {"train.l2": 0.01}}
 @both_recipes
 @pytest.mark.parametrize("file", sorted(GALLERY.glob("*.py")), ids=lambda file: file.stem)
 def test_each_of_the_gallery_takes_part(shop, recipe, file):
+    if (recipe, file.stem) == ("uprth", "faded_history"):
+        notes = quick_fit(shop, recipe, PLAIN[recipe], plugins=[file]).manifest.notes
+        assert "the history encoder faded is not used with these settings" in notes
+        return
     quick = PLAIN[recipe] | {"train.epochs": 1}
     brands = [task for task in hr.default_tasks(shop) if task.name == "item.brand"]
     plain, plugged = (

@@ -152,7 +152,7 @@ class BprTrainer(ModelTrainer):
         return self.bpr_stages("train")
 
     def bpr_stages(self, name: str) -> list[Stage]:
-        """A rival stage for each penalty."""
+        """An alternative stage for each penalty."""
         settings, validated = self.settings, len(self.problem.valid) > 0
         blind = settings.blind_epochs or settings.epochs or _BLIND_EPOCHS
         penalties = settings.l2 if validated else settings.l2[:1]
@@ -166,7 +166,7 @@ class BprTrainer(ModelTrainer):
                 self.validate if validated else None,
                 self.metric,
                 settings.patience,
-                rival=number > 0,
+                alternative=number > 0,
             )
             for number, l2 in enumerate(penalties)
         ]
@@ -174,7 +174,7 @@ class BprTrainer(ModelTrainer):
     def refit_stages(self, ran: Counter[str], share: float) -> list[Stage]:
         """See `Trainer.refit_stages`."""
         (stage,) = self.bpr_stages("refit")
-        # The epochs after the best one, and those of its rivals, did the kept weights no good.
+        # The epochs after the best one, and its alternatives, did the kept weights no good.
         epochs = min(ran.total(), max(4 * stage.epochs, 2 * _BLIND_EPOCHS))
         return [replace(stage, epochs=epochs, schedule=warm_up_and_decay).shortened(share)]
 

@@ -39,6 +39,7 @@ class Loaded:
     """What an encoder fetched or computed before any training, such as sentence embeddings."""
 
     value: Any = None
+    """It comes back as `Setup.loaded`."""
     identity: Mapping[str, str] = field(default_factory=dict)
     """Digests of what the value depends on, by the words for it. `resume` refuses a change."""
     sizes: Mapping[str, int] = field(default_factory=dict)
@@ -50,6 +51,7 @@ class Setup:
     """What an encoder is built from."""
 
     problem: Problem
+    """The split, its hypergraphs and folds, and the device."""
     settings: Any
     """The recipe's, as in `settings.model.dim`. The encoder's own groups are among them."""
     loaded: Any
@@ -57,7 +59,9 @@ class Setup:
     dim: int
     """The width of its output."""
     layers: int = 1
+    """The depth that the rules or the settings chose for a history encoder."""
     dropout: float = 0
+    """Likewise its rate of dropout."""
 
     def train(self, node: str = "item", fold: int | None = None) -> Train:
         """The training rows as a task over `node` sees them: all, or without a fold's."""
@@ -78,6 +82,7 @@ class NewNodes(NamedTuple):
     plugin: Plugin | None
     """The user's plug-in of this encoder's name, if the update was given it."""
     reporter: Reporter
+    """It shows progress and notes."""
 
 
 class Encoder(nn.Module):

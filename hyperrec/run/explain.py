@@ -39,6 +39,7 @@ def explain(
 
 
 def with_parts(links: pd.DataFrame, parts: Mapping[str, float]) -> pd.DataFrame:
+    """The links with their tasks' `parts` of the score, the largest first."""
     links = links.assign(part=np.array([parts.get(task, 0) for task in links["task"]], float))
     links = links.sort_values("part", ascending=False, kind="stable", ignore_index=True)
     links.attrs = {"parts": dict(parts), "score": sum(parts.values())}

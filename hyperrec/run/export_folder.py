@@ -23,6 +23,8 @@ _ROTATION = "rotation.npy"
 
 
 class Embeddings(NamedTuple):
+    """Some nodes' IDs, and their vectors as [nodes, d]."""
+
     ids: pd.Index
     vectors: np.ndarray
     unplaced: int = 0
@@ -98,6 +100,7 @@ def read_manifest(folder: Path) -> dict[str, Any] | None:
 
 
 def read_items(folder: Path) -> Embeddings:
+    """The items' vectors of the export in `folder`. A damaged one is refused."""
     manifest = read_manifest(folder) or {"format": "parquet"}
     format = manifest["format"]
     paths = [folder / f"item{ending}" for ending in FORMATS[format].endings]
@@ -110,6 +113,7 @@ def read_items(folder: Path) -> Embeddings:
 
 
 def read_rotation(folder: Path) -> np.ndarray | None:
+    """The [d, d] matrix by which that export was aligned, or `None` if it was not."""
     manifest = read_manifest(folder)
     if not (manifest and manifest["aligned"]):
         return None

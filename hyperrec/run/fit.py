@@ -17,7 +17,7 @@ from hyperrec.run.run import Run, load_run
 from hyperrec.run.training import Training
 from hyperrec.tasks import Interactions, Task, default_tasks
 from hyperrec.training.devices import usable_device
-from hyperrec.training.team import Team, joined
+from hyperrec.training.distributed import ProcessGroup, joined
 
 
 def fit(
@@ -85,8 +85,8 @@ def fit(
         config = config.following(source.manifest.chosen)
 
     with ExitStack() as stack:
-        team = stack.enter_context(joined(where)) if distributed else Team()
-        folder = Path(out) if out is not None and team.leads else None
+        group = stack.enter_context(joined(where)) if distributed else ProcessGroup()
+        folder = Path(out) if out is not None and group.is_main else None
         if folder is not None:
             stack.enter_context(store.claim(folder, may_hold_a_run=resume or overwrite))
         data = as_dataset(data).keeping(config.event_columns)
@@ -99,8 +99,8 @@ def fit(
             seed,
             source,
             where,
-            team,
-            Reporter(verbose and team.leads),
+            group,
+            Reporter(verbose and group.is_main),
             folder,
             resume,
             overwrite,

@@ -21,6 +21,8 @@ _COPY_ESCAPED = {escaped: char for char, escaped in _COPY_ESCAPES.items()}
 
 
 class Format(NamedTuple):
+    """How an export's files are named, written and read."""
+
     endings: tuple[str, ...]
     """Of the files for one set of vectors. The first holds the vectors."""
     write: Callable[..., None]
@@ -29,6 +31,7 @@ class Format(NamedTuple):
     seen: str = "seen.parquet"
 
     def write_seen(self, pairs: pd.DataFrame, path: Path) -> None:
+        """Write a frame of `user` and `item` IDs to `path`."""
         if self.seen.endswith(".parquet"):
             pairs.to_parquet(path, index=False)
         else:

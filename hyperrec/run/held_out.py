@@ -17,6 +17,7 @@ LISTS = ("lists", "reranked")
 
 
 def figures(contents: Contents, ks: Sequence[int], rerank: bool, device: str) -> dict[str, Any]:
+    """By part, the metrics at each of `ks`. Those that the manifest lacks are computed."""
     manifest = contents.manifest
     ranking = manifest.metrics if rerank else manifest.vectors or manifest.metrics
     if tuple(ks) != DEFAULT_KS:
@@ -30,6 +31,7 @@ def figures(contents: Contents, ks: Sequence[int], rerank: bool, device: str) ->
 
 
 def has_lists(contents: Contents) -> bool:
+    """Whether the run can still give the lists from which its figures were taken."""
     return _is_measured(contents) or any(map(contents.output_group, LISTS))
 
 

@@ -10,6 +10,7 @@ from hyperrec.tasks import Task, compile_tasks, unused_tables
 
 
 def reading_notes(split: Split) -> list[str]:
+    """What a user should know of how the files were read and split, a line for each."""
     data = split.data
     columns = [
         f"{'left out the column ' if c.kind == 'ignore' else ''}{c.node}.{c.name}: {c.remark}"

@@ -22,6 +22,7 @@ from hyperrec.tasks.compile import is_built_in
 
 
 def notes_on_scoring(split: Split, histories: dict[str, Histories]) -> list[str]:
+    """What would make a figure of this split easy to misread, a line for each."""
     notes, test = [], histories["test"]
     if not len(histories["valid"]):
         notes.append("there are no validation rows, so each stage runs a fixed number of epochs")
@@ -33,6 +34,7 @@ def notes_on_scoring(split: Split, histories: dict[str, Histories]) -> list[str]
 
 
 def notes_on_plugins(recipe: Recipe, plugins: Sequence[Plugin]) -> list[str]:
+    """A line for each plug-in, which says whether the recipe uses it."""
     uses = {True: "plugged in", False: "not used with these settings"}
     return [f"the {p.kind} {p.name} is {uses[recipe.uses(p)]}" for p in plugins]
 
@@ -71,6 +73,7 @@ def metrics(
 def figures(
     lists: Mapping[str, np.ndarray], histories: Mapping[str, Histories], scenarios: Sequence[str]
 ) -> dict[str, Any]:
+    """By part, the metrics of its [queries, k] `lists` of items."""
     return {
         part: figures_of(items, histories[part], DEFAULT_KS, scenarios)
         for part, items in lists.items()

@@ -35,6 +35,7 @@ class Measured(NamedTuple):
 
     @classmethod
     def of(cls, built: Built, manifest: Manifest) -> Measured:
+        """What the refit needs of a model that has been trained and measured."""
         hyperedges = {c.task.name: c.hyperedges for c in built.compiled}
         problem = built.trainer.problem
         return cls(manifest, built.trainer.state_dict(), hyperedges, problem.split, problem.moments)

@@ -39,6 +39,7 @@ class Request:
         return len(self.user)
 
     def noting(self, visits: Visits) -> Request:
+        """The request, with the unknown items of `visits` among its own."""
         return replace(
             self, unknown_items=(*dict.fromkeys([*self.unknown_items, *visits.unknown]),)
         )
@@ -50,6 +51,7 @@ class Request:
 
     @cached_property
     def histories(self) -> Histories:
+        """Each query's stored events, followed by its live ones."""
         return self.stored if self.live is None else self.stored.followed_by(self.live)
 
     @cached_property
@@ -74,6 +76,7 @@ class Requests:
 
     @cached_property
     def visits(self) -> VisitReader:
+        """The reader of raw histories, which follows the rules of the run's log."""
         return VisitReader(self.contents.options, self.items, self.contents.last_date)
 
     def read(self, scenario: int, users: object, history: object, cart: object) -> Request:
@@ -106,6 +109,7 @@ class Requests:
         return request
 
     def of_users(self, scenario: int, user: np.ndarray) -> Request:
+        """The request of the known users with these numbers, in a scenario or in -1 for none."""
         mask_seen = self.contents.manifest.mask_seen
         return Request(self.users.ids.take(user), user, scenario, self.known, mask_seen)
 

@@ -36,6 +36,7 @@ class Lists(NamedTuple):
 
     @classmethod
     def of(cls, nodes: np.ndarray, scores: np.ndarray) -> Lists:
+        """From [queries, k] nodes and their scores, without the empty places."""
         query, place = np.nonzero(nodes != NO_ITEM)
         return cls(query, place + 1, nodes[query, place], scores[query, place])
 
@@ -127,6 +128,7 @@ class Serving:
         return Asked(vectors, fallback)
 
     def queries(self, request: Request, asked: Asked) -> Queries:
+        """The request as the reranker takes it, with the vectors of `asked` if there are any."""
         in_cart = None if request.cart is None else np.diff(request.cart.indptr) > 0
         queries = Queries.of(request.histories, request.hidden, in_cart)
         if isinstance(asked.rows, np.ndarray):
@@ -136,6 +138,7 @@ class Serving:
     def similar(
         self, node: str, vectors: np.ndarray, nums: np.ndarray, k: int, blocked: np.ndarray | None
     ) -> Lists:
+        """For the rows `nums` of `vectors`, the k others nearest by cosine, less any `blocked`."""
         if node not in self._cosines:
             units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
             self._cosines[node] = units, Ranker(units, self.device)
@@ -145,6 +148,7 @@ class Serving:
 
     @cached_property
     def reranker(self) -> Reranker | None:
+        """The run's reranker, or `None` if it has none."""
         if not self.contents.manifest.reranker:
             return None
         record = Record.model_validate(self.contents.manifest.reranker)

@@ -71,10 +71,12 @@ def _has_manifest(folder: Path) -> bool:
 
 
 def is_finished(folder: Path) -> bool:
+    """Whether the folder holds a run whose training has ended."""
     return _has_manifest(folder) and not (folder / CHECKPOINT).exists()
 
 
 def is_part_of_a_run(path: Path) -> bool:
+    """Whether `path` is one of a saved run's own files."""
     path = path.resolve()
     return path.name in FILES and _has_manifest(path.parent)
 

@@ -43,7 +43,7 @@ from hyperrec.tasks import Task
 from hyperrec.training import Checkpoint, train
 from hyperrec.training.checkpoint import require_same
 from hyperrec.training.devices import seeded
-from hyperrec.training.team import Team
+from hyperrec.training.distributed import ProcessGroup
 
 
 class _Trained(NamedTuple):
@@ -61,7 +61,7 @@ class Training:
     seed: int
     source: Run | None
     device: torch.device
-    team: Team
+    group: ProcessGroup
     reporter: Reporter
     folder: Path | None
     resume: bool
@@ -145,13 +145,13 @@ class Training:
 
     def _finished(self, identity: dict[str, Any]) -> Contents | None:
         """The run that is to be resumed, if it is whole already."""
-        require_agreement(identity, self.team.from_leader(identity))
+        require_agreement(identity, self.group.broadcast(identity))
         folder, done = self.folder, None
         if folder and self.resume and not self.overwrite and store.is_finished(folder):
             done = store.read(folder)
             require_same(done.manifest.identity, identity, folder)
             self.reporter.say(f"{folder} is already finished")
-        return self.team.from_leader(done)
+        return self.group.broadcast(done)
 
     def _measure(
         self,
@@ -165,7 +165,7 @@ class Training:
         """With `refits`, also its lists by part, since the vectors that made them will be gone."""
         (trainer, compiled, notes), problem = built, built.trainer.problem
         split, stages, say = problem.split, trainer.stages(), self.reporter.say
-        if self.team.size > 1 and not any(stage.divide for stage in stages):
+        if self.group.size > 1 and not any(stage.divide for stage in stages):
             notes.append(f"{config.name} cannot share its work, so each process does all of it")
         checkpoint = Checkpoint(self.folder / store.CHECKPOINT, identity) if self.folder else None
         if checkpoint and not self.resume:
@@ -175,7 +175,7 @@ class Training:
 
         with self._timed("train"):
             warmed = self.source is not None
-            log = train(trainer, stages, self.seed, checkpoint, self.reporter, warmed, self.team)
+            log = train(trainer, stages, self.seed, checkpoint, self.reporter, warmed, self.group)
         with self._timed("vectors"):
             # The measured model's vectors of all users would only be thrown away.
             asked = histories | ({"known": histories["known"].sample(1)} if refits else {})
@@ -214,7 +214,7 @@ class Training:
     ) -> _Trained:
         """It has no checkpoint: it is brief, and a resumed run gets here from the last one."""
         built, stages, note = measured.successor(builder, split)
-        log = train(built.trainer, stages, self.seed, None, self.reporter, team=self.team)
+        log = train(built.trainer, stages, self.seed, None, self.reporter, group=self.group)
         result, facts = built.result({"known": known})
         facts |= {"figures_from": "before the refit", "refit_log": log}
         self._note(manifest := measured.manifest.model_copy(update=facts), note)

@@ -101,8 +101,8 @@ def test_predict_gives_the_score_of_recommend(recipe):
 @pytest.mark.parametrize("changed", [[Part.TEST], [Part.VALID, Part.TEST]])
 def test_held_out_rows_do_not_reach_training(shop, shop_run, recipe, changed):
     first, second = shop_run(recipe), fit_with_parts(shop, recipe, changed)
-    # Later stages start from a checkpoint that validation picked.
-    epochs = 3 if recipe in ("precise", "ubert") and Part.VALID in changed else None
+    # Later stages start from a checkpoint that validation picked, or from weights that it fitted.
+    epochs = 3 if recipe in ("fused", "precise", "ubert") and Part.VALID in changed else None
     losses = [[r["loss"] for r in run.manifest.log[:epochs]] for run in (first, second)]
     assert losses[0] == losses[1]
     assert first.manifest.tasks == second.manifest.tasks

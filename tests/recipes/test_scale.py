@@ -22,7 +22,7 @@ def sparse_tables(monkeypatch):
 def test_saving_memory_changes_no_result(shop, monkeypatch):
     usual = quick_fit(shop, "fused", {"train.epochs": 1})
     for limit, value in {
-        "tasks.shelf._MOST_IN_MEMORY": 0,
+        "tasks.fold_store._MOST_IN_MEMORY": 0,
         "tasks.transitions._AT_ONCE": 50,
         "hypergraph.typed._MOST_KEPT": 0,
         "hypergraph.sparse._WHOLE_NUMBERS": 0,

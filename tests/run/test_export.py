@@ -45,7 +45,7 @@ def test_every_id_and_number_comes_back_exactly(run, format, tmp_path):
     assert list(ids) == list(run.embeddings().index)
     assert np.array_equal(vectors.astype(np.float32), run.embeddings())
     facts = manifest(tmp_path)
-    assert (facts["dimension"], facts["metric"], facts["run"]["recipe"]) == (256, "dot", "fused")
+    assert (facts["dimension"], facts["metric"], facts["run"]["recipe"]) == (64, "dot", "fused")
     assert sorted(path.name for path in tmp_path.iterdir()) == sorted(
         [*facts["files"], "manifest.json"]
     )
@@ -63,7 +63,7 @@ def test_faiss_finds_our_recommendations(run, format, tmp_path):
 
     (users, queries), (items, vectors) = map(read, run.export(tmp_path, format))
     index, seen = (
-        faiss.IndexFlatIP(256),
+        faiss.IndexFlatIP(64),
         lists(pd.read_parquet(tmp_path / "seen.parquet"), "user", "item"),
     )
     index.add(vectors)
@@ -166,7 +166,7 @@ def test_aligning_undoes_a_rotation_and_keeps_the_scores(run, old, tmp_path):
     turned = hr.Run(
         type(run.contents)(run.manifest, dict(run.contents.arrays), run.contents.tables)
     )
-    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(256, 256)))[0].astype(np.float32)
+    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(64, 64)))[0].astype(np.float32)
     arrays = run.contents.arrays["outputs"]
     turned.contents.arrays["outputs"] = arrays | {
         key: arrays[key] @ turn for key in ("nodes/item", "users/known")

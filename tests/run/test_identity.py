@@ -158,7 +158,7 @@ def test_a_change_to_a_recipes_code_is_noticed(board, tmp_path, monkeypatch):
 
     resume_after_editing("experiments/plots.py")
     with pytest.raises(Changed, match="the code of hyperrec changed"):
-        resume_after_editing("recipes/counting.py")
+        resume_after_editing("baselines/counting.py")
 
 
 @pytest.mark.parametrize("column", ["weight", "timestamp"])

@@ -15,6 +15,7 @@ import hyperrec as hr
 from hyperrec import files
 from hyperrec.run import store
 from hyperrec.run.contents import FILES
+from hyperrec.run.manifest import Manifest
 
 SAVED = Path(__file__).parent / "saved"
 OLD = sorted(path for path in SAVED.glob("format-[123]-*") if path.is_dir())
@@ -68,7 +69,9 @@ def test_the_manifest_may_change_its_layout_and_not_its_values(runs, tmp_path):
     runs[0].save(tmp_path)
     manifest = json.loads((path := tmp_path / "run.json").read_text())
     path.write_bytes(json.dumps(manifest, indent=4).replace("\n", "\r\n").encode())
-    assert hr.load_run(tmp_path).manifest == json.loads(json.dumps(runs[0].manifest))
+    assert hr.load_run(tmp_path).manifest == Manifest.model_validate_json(
+        runs[0].manifest.model_dump_json()
+    )
     path.write_text(json.dumps(manifest | {"mask_seen": not manifest["mask_seen"]}))
     with pytest.raises(hr.HyperrecError, match=r"run\.json is damaged"):
         hr.load_run(tmp_path)

@@ -40,7 +40,7 @@ def test_so_it_does_from_a_warm_start_that_never_met_them():
 
 def test_a_new_items_id_vector_stays_of_a_size_that_can_go_on_learning():
     run = quick_fit(printers(3, 1, dated=False), "fused", {"model.fusion": "none"})
-    lengths = np.linalg.norm(run.contents.arrays["weights"]["network.ids.weight"], axis=1)
+    lengths = np.linalg.norm(run.contents.arrays["weights"]["model.tables.0.weight"], axis=1)
     assert 0 < lengths[run.vocabulary("item").row_of("ink")] < 10 * np.median(lengths)
 
 
@@ -73,18 +73,19 @@ def test_the_report_has_its_slices_and_longer_lists_are_refused(tmp_path):
 
 @pytest.mark.parametrize("recipe", ["fused", "lightgcn"])
 def test_it_goes_on_from_the_measured_weights_for_under_a_fifth_of_the_steps(recipe, monkeypatch):
-    steps, backward = [], hr.training.loop.Team.average
+    steps, backward = [], hr.training.loop.ProcessGroup.average
 
     def counted(self, parameters, values):
         steps[-1] += 1
         return backward(self, parameters, values)
 
-    monkeypatch.setattr(hr.training.loop.Team, "average", counted)
+    monkeypatch.setattr(hr.training.loop.ProcessGroup, "average", counted)
     runs = []
     for refit in (False, True):
         steps.append(0)
         data = hr.Dataset(*checkerboard(300))
-        runs.append(quick_fit(data, recipe, {"train.epochs": 16}, refit=refit))
+        settings = {"train.epochs": 16} | ({"model.distil": False} if recipe == "fused" else {})
+        runs.append(quick_fit(data, recipe, settings, refit=refit))
     assert 0 < steps[1] - steps[0] < steps[0] / 5
     old, new = (r.contents.arrays["weights"][r.manifest.layout.id_tables["item"]] for r in runs)
     assert np.corrcoef(old.ravel(), new.ravel())[0, 1] > 0.5
@@ -138,7 +139,7 @@ def test_the_scenarios_that_validation_chose_still_serve():
 
 def test_where_only_all_rows_have_histories_a_model_that_reads_them_is_trained():
     run = quick_fit(hr.Dataset(*checkerboard(100, 40, 3)), "fused")
-    assert run.manifest.chosen["weights"]["network"] > 10
+    assert run.manifest.chosen["has_histories"]
     assert "trained anew" in str(run.manifest.notes)
 
 

@@ -89,11 +89,12 @@ def test_old_vectors_stay_and_new_events_are_read(recipe, tmp_path):
         ),
         ("precise", "title", {"model.thaw": "always"}),
         ("mpt", "title", {}),
+        ("said", "title", {}),
         ("uprth", "genre", {}),
     ],
 )
 def test_new_items_are_placed_as_cold_ones_are(recipe, column, settings):
-    if column == "title":
+    if column == "title" and recipe != "said":
         settings = settings | {"model.text_model": language_model()}
     settings |= {"train.epochs": 20}
     run = quick_fit(shop(columns=[column]), recipe, settings)
@@ -118,6 +119,14 @@ def test_a_new_twin_of_a_cold_item_gets_its_vector(recipe, settings):
     twin = items.query("item == 'i100'").assign(item="twin")
     vectors = update(run, hr.Dataset(ROWS, pd.concat([items, twin]))).embeddings()
     assert vectors.loc["twin"] @ vectors.loc["i100"] > 0.99
+
+
+def test_with_reviews_as_features_a_new_item_still_passes_through_the_network():
+    """It is then the twin of a cold item with the same attributes, and no mean of co-members."""
+    settings = {"model.text": "ubert", "model.text_model": language_model(), "ubert.mask_rate": 1}
+    run = quick_fit(shop(new=NEW[:1], columns=["genre"]), "fused", settings | {"train.epochs": 10})
+    vectors = update(run, shop(new=NEW, columns=["genre"])).embeddings()
+    assert vectors.loc["i104"] @ vectors.loc["i100"] > 0.98
 
 
 def test_unknown_values_are_reported_and_known_ones_place():

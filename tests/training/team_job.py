@@ -10,7 +10,7 @@ from torch import distributed
 import hyperrec as hr
 from hyperrec.models.fused import plan
 from hyperrec.training import loop
-from hyperrec.training.team import Team
+from hyperrec.training.distributed import ProcessGroup
 
 distributed.init_process_group("gloo")
 rank, settings = distributed.get_rank(), {"train.epochs": 8, "model.text": "none"}
@@ -19,7 +19,7 @@ both, one, neither, table = (torch.zeros(4, 2, requires_grad=True) for _ in rang
 rows = torch.tensor([[0, 1], [1, 1]][rank])
 loss = (rank + 1) * both.sum() + torch.nn.functional.embedding(rows, table, sparse=True).sum()
 (loss + one.sum() if rank else loss).backward()
-mean = Team(rank, 2).average([both, one, neither, table], torch.tensor([float(rank)]))
+mean = ProcessGroup(rank, 2).average([both, one, neither, table], torch.tensor([float(rank)]))
 assert (mean.item(), both.grad[0, 0], one.grad[0, 0], neither.grad) == (0.5, 1.5, 0.5, None)
 assert table.grad.to_dense()[:, 0].tolist() == [0.5, 1.5, 0, 0]
 

@@ -42,9 +42,9 @@ def test_a_stage_that_only_harms_hands_on_what_it_was_given(scalar):
 
 
 @pytest.mark.parametrize(("goal", "kept"), [(4, 4), (-6, -6)])
-def test_rivals_share_a_start_and_the_better_is_kept(scalar, goal, kept):
+def test_alternatives_share_a_start_and_the_better_is_kept(scalar, goal, kept):
     up, down = (counting_stage(scalar, "s", step, lambda w: -abs(w - goal)) for step in (1, -2))
-    log = train(scalar, [up, replace(down, name="down", rival=True)], seed=0)
+    log = train(scalar, [up, replace(down, name="down", alternative=True)], seed=0)
     assert next(r["validation"] for r in log if r["stage"] == "down") == -abs(-2 - goal)
     assert scalar.weight.item() == kept
 
@@ -80,7 +80,8 @@ def train_on_subsets(checkpoint=None, stop_at=None):
         epochs=4,
         validate=lambda: -(model(torch.arange(19)) - 0.5).square().mean().item(),
     )
-    train(model, [replace(stage, validate=None), stage, replace(stage, rival=True)], 0, checkpoint)
+    stages = [replace(stage, validate=None), stage, replace(stage, alternative=True)]
+    train(model, stages, 0, checkpoint)
     return model.state_dict()
 
 

@@ -50,6 +50,7 @@ class BackboneSettings(Settings):
         return self
 
     def transformer(self, dropout: float = 0) -> Transformer:
+        """An untrained backbone of this size."""
         return Transformer(self.dim, self.layers, self.heads, self.length, dropout, "llama")
 
 
@@ -77,6 +78,7 @@ class MarkovPretraining(nn.Module):
         }
 
     def stage(self) -> Stage:
+        """The one stage of pretraining. Each step draws fresh chains."""
         return Stage(
             "pretrain-mpt",
             lambda rng: range(self.settings.steps),
@@ -88,6 +90,7 @@ class MarkovPretraining(nn.Module):
         )
 
     def loss(self, chains: np.ndarray) -> Tensor:
+        """The mean cross-entropy of each next state, in chains of the shape [chains, length]."""
         parts = torch.as_tensor(chains, device=self.device).split(
             max(_TOKENS_AT_ONCE // self.settings.length, 1)
         )

@@ -99,7 +99,7 @@ class ScenarioTrainer(FusedTrainer):
             for its in (both if settings.negatives == "both" else [settings.negatives])
         )
         first = replace(first, prepare=partial(self._start_from, universal) if warm else None)
-        return [first, *(replace(stage, rival=True) for stage in others), *self.last_stages()]
+        return [first, *(replace(stage, alternative=True) for stage in others), *self.last_stages()]
 
     def _start_from(self, universal: FusedTrainer) -> None:
         self.model.load_state_dict(universal.model.state_dict(), strict=False)

@@ -60,6 +60,7 @@ class Writer:
         return ids
 
     def spell(self, ids: np.ndarray) -> list[str]:
+        """The text of each row of [texts, tokens], without its padding."""
         rows = [row[row != PADDING].tolist() for row in ids]
         return [self.tokenizer.decode(row, skip_special_tokens=True).strip() for row in rows]
 

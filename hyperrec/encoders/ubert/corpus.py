@@ -39,6 +39,7 @@ def rows_in(data: Dataset, scenarios: list[str] | str | None) -> np.ndarray:
 
 
 def require_reviews(split: Split, settings: UbertSettings) -> None:
+    """Raise a `HyperrecError` unless the training rows have reviews and ratings."""
     events, train = split.data.interactions, split.rows(Part.TRAIN)
     for name in ("review", "rating"):
         if name not in events:

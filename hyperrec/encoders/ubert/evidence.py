@@ -25,6 +25,7 @@ class Pairs(NamedTuple):
     domain: np.ndarray
 
     def take(self, rows: np.ndarray) -> Pairs:
+        """The pairs in these `rows`."""
         return Pairs(*(column[rows] for column in self))
 
 
@@ -46,6 +47,7 @@ class Side:
     """One number: the ratings of no surplus that each owner is taken to have."""
 
     def bias(self, owner: np.ndarray, other: np.ndarray) -> np.ndarray:
+        """[pairs]: each owner's shrunk mean surplus of rating, without its ratings of `other`."""
         other = np.minimum(other, self._ratings[0][0].shape[1] - 1)
         surplus, count = (totals[owner] - table[owner, other] for table, totals in self._ratings)
         return surplus / (count + self.shrink)

@@ -50,6 +50,7 @@ class ReviewReader(nn.Module):
         return F.embedding(nodes.clamp(min=0), self.embeddings) * (nodes >= 0)[:, None]
 
     def forward(self, nodes: Tensor, domains: Tensor, tokens: Tokens) -> Tensor:
+        """[nodes, dim], from the nodes' numbers, their [nodes, dim] domains and their reviews."""
         query = self.query(self.embed(nodes) + domains)
         hidden = self.inner((query + tokens.attended(query[:, None])[:, 0]).float())
         return self.outer(hidden + self.feed(hidden))
@@ -66,6 +67,7 @@ class CoMatching(nn.Module):
         self.compare = nn.Linear(2 * dim, dim)
 
     def forward(self, own: Tokens, other: Tokens) -> Tensor:
+        """[pairs, dim]: how the tokens of one side match those of the `other`."""
         states = working_type(own.states)
         found = other.attended(states)
         matches = self.compare(torch.cat([states - found, states * found], dim=-1))

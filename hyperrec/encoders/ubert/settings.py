@@ -8,6 +8,8 @@ from hyperrec.settings import Settings
 
 
 class UbertSettings(Settings):
+    """The settings under `ubert`."""
+
     dim: PositiveInt = 64
     """The width of the token states, after a projection, and of the user and item vectors."""
     reviews: PositiveInt = 4

@@ -66,15 +66,18 @@ class Sides:
         return Pairs(user, user, data.item_num[rows], domain)
 
     def of_histories(self, histories: Histories) -> Side:
+        """The side whose owners are these queries."""
         assert histories.event_row is not None
         return self._side(histories.offsets, histories.event_row, "user")
 
     def of_users(self, visible: np.ndarray) -> Side:
+        """The side whose owners are all users, with the rows that `visible` marks."""
         rows = np.flatnonzero(visible)
         owners = np.arange(len(self.data.users) + 1)
         return self._side(np.searchsorted(self.data.user_num[rows], owners), rows, "user")
 
     def of_items(self, visible: np.ndarray) -> Side:
+        """The side whose owners are all items, with the rows that `visible` marks."""
         rows = self._by_item[visible[self._by_item]]
         owners = np.arange(len(self.data.items) + 1)
         return self._side(np.searchsorted(self.data.item_num[rows], owners), rows, "item")

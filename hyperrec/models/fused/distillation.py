@@ -4,7 +4,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 import torch
+from scipy import sparse
 from torch import Tensor
 from torch.optim import Optimizer
 
@@ -14,7 +16,7 @@ from hyperrec.data.ranges import ranges
 from hyperrec.errors import listing
 from hyperrec.hypergraph.sparse import Pattern
 from hyperrec.models.fused.optimizers import adam
-from hyperrec.models.fused.teacher import NETWORK, SIMILAR, Teacher, largest
+from hyperrec.models.fused.teacher import NETWORK, SIMILAR, Asked, Teacher, largest
 from hyperrec.models.inference import Inference
 from hyperrec.rerank.matrices import Csr, rows_of
 from hyperrec.training import Stage
@@ -30,11 +32,13 @@ _CONTEXT, _BAG = 16, 100
 _LINKED, _DRAWN = 48, 1024
 """How many of its linked items a query is asked about, and how many random ones."""
 _LEFT_OUT = -1e4
-_HISTORY_RATE, _ITEM_RATE, _OFFSET_RATE = 0.3, 0.004, 0.05
+_SCENARIOS = 32
+"""So many of the largest are taught. The others keep the network's vectors."""
+_HISTORY_RATE, _ITEM_RATE, _OFFSET_RATE = 0.15, 0.002, 0.05
 
 
 class Distillation:
-    """Trains a model's `Correction` to rank as a `Teacher` does, with all else frozen.
+    """Trains a model's `Correction` and its scenarios' vectors to rank as a `Teacher` does.
 
     The loss is the cross-entropy between the two softmaxes (https://arxiv.org/abs/1503.02531), over
     a query's linked items and some random ones. A query is a piece of a training history. It needs
@@ -77,9 +81,12 @@ class Distillation:
 
         self._leave_out_the_correction()
         users = self.network.encode(events, user, np.full(size, -1))[0]
-        taught = asked.scores(*teacher.factors(users, history, asked.items)) + asked.bonus
+        column = rng.integers(-1, len(self._scenarios), size)
+        factors = teacher.factors(Asked(users, history, column), asked.items)
+        taught = asked.scores(*factors) + asked.bonus
         items = correction.items(self.network.states.items[asked.items], asked.items)
-        learned = asked.scores(correction.users(users, history), items)
+        shifts = trainer.model.shifts(np.append(self._scenarios, -1)[column])
+        learned = asked.scores(correction.users(users, history) + shifts, items)
         return {"distillation": -(taught.softmax(1) * learned.log_softmax(1)).sum(1).mean()}
 
     @cached_property
@@ -94,17 +101,29 @@ class Distillation:
         problem, split = self.trainer.problem, self.trainer.problem.split
         assert problem.moments is not None
         links = problem.moments.tables(split), problem.moments.memberships(split)
-        teacher = Teacher.of(self.network.states.items, *links, popularity(split))
+        events = self._events_by_scenario[:, self._scenarios].toarray()
+        teacher = Teacher.of(self.network.states.items, *links, popularity(split), events)
         if not len(valid := problem.valid.sample(_QUERIES_TO_FIT)):
-            return teacher.with_weights(problem.earlier.get("teacher", teacher.weights))
+            earlier = problem.earlier
+            return teacher.following(earlier.get("teacher", {}), earlier.get("teacher_trust", 1))
         self._leave_out_the_correction()
-        users, events = torch.from_numpy(self.network.users(valid)[0]), Events.of(valid)
-        history = self.correction.weights(events, events.last)
-        return teacher.fitted(users, history, valid, valid.masked(not split.repeats))
+        users, asked = self.network.users(valid.asking_in(-1))[0], Events.of(valid)
+        history = self.correction.weights(asked, asked.last)
+        column = pd.Index(self._scenarios).get_indexer(valid.scenario)
+        queries = Asked(torch.from_numpy(users), history, column)
+        return teacher.fitted(queries, valid, valid.masked(not split.repeats))
 
     def choices(self) -> dict[str, Any]:
-        """The teacher's weights, once it has been made."""
-        return {"teacher": dict(self.teacher.weights)} if "teacher" in vars(self) else {}
+        """The teacher's weights, once it has been made, and how far a refit can trust them.
+
+        A target that training never saw teaches that unpopular items win, which stops being true
+        once it is trained on. So the trust is the share of the other targets.
+        """
+        if "teacher" not in vars(self):
+            return {}
+        trained = np.isin(self.trainer.problem.valid.targets.indices, self.trainer.trained_items)
+        trust = round(float(trained.mean()), 4) if len(trained) else 1
+        return {"teacher": dict(self.teacher.weights), "teacher_trust": trust}
 
     def notes(self) -> list[str]:
         """The same in words, for the terms that matter."""
@@ -142,12 +161,13 @@ class Distillation:
         self.correction.train()
 
     def _optimizers(self) -> list[Optimizer]:
-        correction = self.correction
+        correction, model = self.correction, self.trainer.model
         tables = correction.of_history, correction.of_item
         groups = [
             {"params": [correction.of_history.weight], "lr": _HISTORY_RATE},
             {"params": [correction.of_item.weight], "lr": _ITEM_RATE},
             {"params": [correction.offset], "lr": _OFFSET_RATE},
+            {"params": [model.scenario_vectors], "lr": _OFFSET_RATE * model.config.temperature},
         ]
         return adam(groups, {table.weight for table in tables if table.sparse}, weight_decay=0)
 
@@ -157,6 +177,19 @@ class Distillation:
         users = popularity(self.trainer.problem.split)
         trained = (users > 0) / np.count_nonzero(users)
         return (_DRAWN * (trained + users / users.sum()) / 2).clip(max=1)
+
+    @cached_property
+    def _events_by_scenario(self) -> Csr:
+        """[items, the model's scenarios], from the training rows."""
+        sampler, count = self.trainer.sampler, self.trainer.model.config.scenarios
+        rows = np.flatnonzero((sampler.scenario >= 0) & (sampler.scenario < count))
+        pairs, shape = (sampler.item[rows], sampler.scenario[rows]), self.trainer.seen.shape
+        return sparse.csr_array((np.ones(len(rows), np.float32), pairs), (shape[1], count))
+
+    @cached_property
+    def _scenarios(self) -> np.ndarray:
+        events = self._events_by_scenario.sum(0)
+        return np.argsort(-events, kind="stable")[: min(np.count_nonzero(events), _SCENARIOS)]
 
     @cached_property
     def _ends(self) -> np.ndarray:
