@@ -40,6 +40,8 @@ class Format3Config(LinearConfig, frozen=True):
     network: FusedConfig
     weights: tuple[float, float]
     """Of the network's state, and of the history's mean item."""
+    places_items: bool
+    """Whether the network can give a new item its whole vector."""
     scenarios: tuple[int, ...] = ()
     """Those that have a column before the last."""
     code_length: float | None = None
@@ -53,7 +55,8 @@ class Format3Model(LinearModel):
 
         [a · state + b · mean item, mean code, the scenario's mark, 1]
 
-    The counted columns of a new item cannot be computed, so there its co-members place it.
+    A new item's counted columns cannot be computed, nor can its features by some encoders. Then
+    its co-members place it.
     """
 
     config: Format3Config
@@ -63,15 +66,22 @@ class Format3Model(LinearModel):
         self.network = FusedModel(config.network)
         self.scenario, self.counted = self.network.scenario, config.dim - config.network.dim
         vars(self)["encoders"] = self.network.encoders
+        for _, encoder in [] if config.places_items else self.encoders.named():
+            vars(encoder)["inputs_for"] = lambda new: None  # it is here to rate or to decode
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **options: Any) -> Any:
+        """A snapshot lacks the weights that only training used, so those stay as they are."""
+        return super().load_state_dict(self.state_dict() | dict(state_dict), *args, **options)
 
     def encode_items(
         self, graphs: GraphData, nodes: Tensor | None = None, fold: int | None = None
     ) -> Items:
-        if not self.counted:
+        if self.config.places_items:
             read, scored, sent = self.network.encode_items(graphs)
             return Items(torch.cat([read, scored], 1), scored, sent)
         scored = super().encode_items(graphs).scored
-        width = self.config.dim + self.config.network.dim - len(self.config.scenarios) - 1
+        codes = self.counted and self.counted - len(self.config.scenarios) - 1
+        width = 2 * self.config.network.dim + codes
         return Items(scored.new_zeros(len(scored), width), scored)
 
     def encode_users(
@@ -207,7 +217,7 @@ def _fused(contents: Contents, key: str, snapshot: Arrays) -> tuple[LinearConfig
         own["scenarios"] = snapshot["scenarios"].tolist()
         if chosen["single_items"]:
             own["code_length"] = float(np.linalg.norm(codes) / len(codes) ** 0.5)
-    sizes = {"dim": items.shape[1], "power": 1, "weighted": True}
+    sizes = {"dim": items.shape[1], "power": 1, "weighted": True, "places_items": places_items}
     config = Format3Config(**sizes, user_tasks=_user_tasks(manifest), network=network, **own)
     states = {"read": np.hstack(read) * snapshot["read"].any(1, keepdims=True)}
     states |= {"sent_by_items": snapshot["features"]} if tasks else {}

@@ -85,7 +85,7 @@ def rebuilt_model(contents: Contents, key: str, plugins: Sequence[Plugin] = ()) 
         missing = model.load_state_dict(state, strict=False, assign=True).missing_keys
     except RuntimeError as error:
         missing = str(error).splitlines()[1:]
-    if missing and plugins:
+    if missing:
         raise HyperrecError(f"a plug-in does not fit the run's weights: {missing[0].strip()}")
     return model.eval()
 

@@ -5,11 +5,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from scipy import sparse
 
 from hyperrec.data.histories import indicator
 from hyperrec.mappings import under
 from hyperrec.models.inference import Inference
+from hyperrec.models.placing import popular_user
 from hyperrec.plugins import Plugin
 from hyperrec.ranking.outputs import EVERYWHERE, Counts, Outputs, Vectors
 from hyperrec.ranking.top_k import NO_ITEM, Ranker
@@ -124,7 +126,7 @@ class Serving:
             )
             vectors[moved], fallback[moved] = self._inference.users(histories)
         if (strangers := (user < 0) & (live is None or live.empty)).any():
-            vectors[strangers] = self._inference.fallback(np.array([self.scenario])).numpy()
+            vectors[strangers] = self._stranger
         return Asked(vectors, fallback)
 
     def queries(self, request: Request, asked: Asked) -> Queries:
@@ -172,3 +174,12 @@ class Serving:
         return restored(
             self.contents, key if key in self.contents.manifest.models else EVERYWHERE, self.plugins
         )
+
+    @cached_property
+    def _stranger(self) -> np.ndarray:
+        """The fallback's vector. A run that kept no model has it fitted again."""
+        if self.contents.manifest.models:
+            return self._inference.fallback(np.array([self.scenario])).numpy()
+        assert isinstance(self.outputs, Vectors)
+        items, users = self.outputs.nodes["item"], self.contents.histories("known").liked.sum(0)
+        return popular_user(torch.tensor(items), torch.tensor(users)).numpy()

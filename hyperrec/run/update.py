@@ -53,8 +53,8 @@ def update(
     Args:
         run: the run, or its folder. It is not changed.
         data: the new rows, with or without the old. A path is read with the run's own options.
-        plugins: the run's custom tasks and plug-ins, or the files that hold them. By default those
-            that the run was trained or opened with.
+        plugins: the run's custom tasks and plug-ins, or the files that hold them. Plug-ins that the
+            `Run` was trained or opened with need not be given again, but tasks do.
         retire: whether the items that the catalogue no longer lists have left it, and are never
             recommended. By default they have, unless the file holds only additions.
         out: a folder for the new run.
@@ -73,7 +73,7 @@ def update(
         if isinstance(data, str | PathLike):
             data = load_later(run, path=data)
         tasks, plugged = gather(plugins)
-        plugged = plugged or list(run.plugins)
+        plugged = [*{plugin.name: plugin for plugin in (*run.plugins, *plugged)}.values()]
         contents = _Update(run, as_dataset(data), tasks, retire).contents(plugged, reporter)
         updated = Run(contents, plugins=plugged)
         reporter.say(*updated.manifest.updates[-1].notes)

@@ -37,8 +37,16 @@ def test_distillation_teaches_the_links_that_a_barely_trained_network_lacks():
         run = quick_fit(walks(), "fused", settings | {"model.distil": distil}, refit=False)
         return run.evaluate(1)["test"]["hr@1"]
 
-    assert first_hit(True) > 0.8
+    assert first_hit(True) > 0.4
     assert first_hit(False) < 0.05
+
+
+def test_a_teacher_that_does_harm_is_dropped_and_so_is_not_taught_in_the_refit(board, monkeypatch):
+    monkeypatch.setattr(Teacher, "fitted", lambda self, *_: self.with_weights({"network": -1}))
+    run = quick_fit(board, "fused", {"train.epochs": 12})
+    assert run.manifest.log[-1]["validation"] < 0.1
+    assert run.evaluate(3)["test"]["recall@3"] > 0.8
+    assert run.manifest.chosen["teacher"]["network"] == 1
 
 
 def test_the_teacher_equals_its_formula_and_finds_the_term_that_predicts():

@@ -1,7 +1,9 @@
 """Runs that released versions saved, on generated data. Never write them again: add new ones."""
 
 import json
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from helpers import checkerboard, precision
@@ -52,8 +54,31 @@ def test_an_old_snapshot_still_reads_histories_and_places_items():
     assert list(run.embed(["i1", "i5"])) == pytest.approx(expected["history"], abs=1e-3)
     rows, items = checkerboard(users=12, items=20, each=5)
     items.loc[len(items)] = "new", "g1"
-    vectors = hr.update(run, hr.Dataset(rows, items), verbose=False).embeddings()
-    assert list(vectors.loc["new"]) == pytest.approx(expected["new item"], abs=1e-3)
+    later = hr.update(run, hr.Dataset(rows, items), verbose=False)
+    co_members = run.embeddings().loc[items.query("genre == 'g1'")["item"][:-1]]
+    assert list(later.embeddings().loc["new"]) == pytest.approx(list(co_members.mean()), abs=1e-5)
+    assert not later.recommend(history=["new"])["fallback"].any()
+
+
+@pytest.mark.parametrize("name", [name for name in QUESTIONS if "new item" not in QUESTIONS[name]])
+def test_in_a_run_with_counted_columns_a_new_item_is_still_like_the_one_it_was(name, as_recorded):
+    before = json.loads((SAVED / f"{name}.json").read_text())["new item"]["everywhere"]
+    now = ask(hr.load_run(name), "new item")["everywhere"]
+    assert np.corrcoef(now, before)[0, 1] > 0.7
+
+
+def test_an_old_run_reads_a_history_when_it_is_given_its_plug_in(as_recorded):
+    plugin = Path(hr.__file__).parents[1] / "plugins" / "gated_conv.py"
+    assert_answers(hr.load_run("format-3-plugins", plugins=plugin), "format-3-plugins", "history")
+
+
+@pytest.mark.parametrize("name", ["format-1-uprth", "format-2-fused"])
+def test_a_run_that_kept_no_model_gives_a_stranger_what_is_popular(name):
+    run = hr.load_run(SAVED / name)
+    found = run.recommend("nobody", k=100).set_index("item")
+    assert found["fallback"].all()
+    users = run.contents.tables["events"].groupby("item")["user"].nunique()
+    assert found["score"].corr(users) > 0.2
 
 
 @pytest.mark.parametrize(("name", "question"), ASKED)

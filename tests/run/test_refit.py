@@ -1,11 +1,15 @@
 """The model that serves has learned from every row, and the figures are those from before."""
 
+from contextlib import suppress
+from unittest.mock import patch
+
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import RECIPES, checkerboard, interrupted, quick_fit, two_domains, whole_fit
 
 import hyperrec as hr
+from hyperrec.run.refit import Measured
 from hyperrec.training import Stage
 
 OWNERS = [f"u{u}" for u in range(500, 550)]
@@ -158,3 +162,14 @@ def test_a_study_and_mere_pretraining_keep_the_measured_model(board, tmp_path):
     runs = [hr.load_run(tmp_path / "runs/itemknn/seed-0")]
     runs.append(quick_fit(board, "uprth", {"pretrain.only": True}))
     assert [len(run.contents.tables["trained"]) for run in runs] == [360, 360]
+
+
+def test_a_run_that_is_interrupted_in_its_refit_keeps_its_teacher(board, tmp_path, monkeypatch):
+    monkeypatch.setattr(hr.training.loop, "_CHECKPOINT_SHARE", np.inf)
+    with patch.object(Measured, "of", side_effect=KeyboardInterrupt), suppress(KeyboardInterrupt):
+        quick_fit(board, "fused", out=tmp_path)
+    resumed, unbroken = (
+        quick_fit(board, "fused", **options) for options in ({"out": tmp_path, "resume": True}, {})
+    )
+    assert resumed.manifest.chosen == unbroken.manifest.chosen
+    assert resumed.embeddings().equals(unbroken.embeddings())

@@ -1,4 +1,10 @@
-"""The batches of an epoch: histories to read, and the items that should follow from them."""
+"""The batches of an epoch: histories to read, and the items that should follow from them.
+
+No hypergraph of a step may hold its targets. So a step takes them from one fold, and reads
+hypergraphs that were built without it. With order, a fold is some users: the item tasks leave those
+out whole, and the user tasks only their last events, so only a query for a last event may hear
+them. Without order, a fold is random rows, which every task leaves out.
+"""
 
 from abc import ABC, abstractmethod
 from typing import NamedTuple
@@ -58,6 +64,7 @@ class Sampler(ABC):
         self.user, self.item = data.user_num[self.rows], data.item_num[self.rows]
         self.scenario, self.fold = data.scenario_num[self.rows], folds.of_row[self.rows]
         self.unit = group_numbers(split.unit[self.rows])
+        """A number for each row. Those that are predicted together, as a basket is, share one."""
         self.offsets = np.searchsorted(self.user, np.arange(len(data.users) + 1))
         columns = {name: values[self.rows] for name, values in data.event_columns.items()}
         self.events = Events(self.item, data.weights[self.rows], np.diff(self.offsets), columns)
@@ -119,11 +126,13 @@ class NextItemSampler(Sampler):
         first, end = self.offsets[users], self.offsets[users + 1]
         # A long history is cut at other places in each epoch.
         early = np.where(end - 1 - first > self.length, rng.integers(self.length, size=len(end)), 0)
+        # Each user has `count` windows of `length` rows, of which the first starts `early`.
         count = np.maximum(-(-(end - 1 - first + early) // self.length), 1)
         number = ranges(np.zeros_like(count), count)
         first, end, early = (np.repeat(array, count) for array in (first, end, early))
         read = first - early + number * self.length
         stop, read = np.minimum(read + self.length + 1, end), np.maximum(read, first)
+        # The first row of a window is only read, unless it starts a newcomer's history.
         spans = np.searchsorted(
             self.opens, np.stack([read + ((number > 0) | (not self.newcomers)), stop])
         )
@@ -139,10 +148,10 @@ class NextItemSampler(Sampler):
         after = np.repeat(np.cumsum(lengths) - lengths, stop - first) + known - 1
         queries = Queries(
             self.events.take(rows, lengths),
-            self.user[targets],
-            self.scenario[targets],
-            self.folds.last[self.rows[targets]],
-            np.where(known > 0, after, NOTHING),
+            user=self.user[targets],
+            scenario=self.scenario[targets],
+            warm=self.folds.last[self.rows[targets]],
+            after=np.where(known > 0, after, NOTHING),
         )
         return Batch(queries, np.arange(len(targets)), self.item[targets])
 

@@ -16,7 +16,7 @@ from hyperrec.data.ranges import ranges
 from hyperrec.errors import listing
 from hyperrec.hypergraph.sparse import Pattern
 from hyperrec.models.fused.optimizers import adam
-from hyperrec.models.fused.teacher import NETWORK, SIMILAR, Asked, Teacher, largest
+from hyperrec.models.fused.teacher import NETWORK, SCENARIO, SIMILAR, Asked, Teacher, largest
 from hyperrec.models.inference import Inference
 from hyperrec.rerank.matrices import Csr, rows_of
 from hyperrec.training import Stage
@@ -51,22 +51,21 @@ class Distillation:
     def __init__(self, trainer: FusedTrainer) -> None:
         assert trainer.model.correction is not None
         self.trainer, self.correction = trainer, trainer.model.correction
+        self.choices: dict[str, Any] = {}
 
     def stage(self) -> Stage:
-        """One epoch, which is kept if it does better on validation than its start."""
+        """One epoch, which is kept if it does better on validation than the network alone."""
         trainer = self.trainer
-        queries = min(_QUERIES_AN_ITEM * len(trainer.trained_items), _MOST_QUERIES)
-        steps = max(queries // _QUERIES_A_STEP, _FEWEST_STEPS)
         return Stage(
             "distil",
-            lambda rng: [-(-queries // steps)] * steps,
+            self._start,
             self.loss,
             self._optimizers,
             epochs=1,
             validate=trainer.validate if len(trainer.problem.valid) else None,
             metric=trainer.metric,
             schedule=lambda done: 1 - done,
-            prepare=self._start,
+            prepare=self.correction.reset,
         )
 
     def loss(self, size: int, rng: np.random.Generator) -> dict[str, Tensor]:
@@ -113,32 +112,37 @@ class Distillation:
         queries = Asked(torch.from_numpy(users), history, column)
         return teacher.fitted(queries, valid, valid.masked(not split.repeats))
 
-    def choices(self) -> dict[str, Any]:
-        """The teacher's weights, once it has been made, and how far a refit can trust them.
+    def finish(self) -> None:
+        """Record the teacher's weights for a refit, and how far that can trust them.
 
         A target that training never saw teaches that unpopular items win, which stops being true
         once it is trained on. So the trust is the share of the other targets.
         """
-        if "teacher" not in vars(self):
-            return {}
-        trained = np.isin(self.trainer.problem.valid.targets.indices, self.trainer.trained_items)
+        teacher, trainer = self.teacher, self.trainer  # a resumed training makes it only now
+        if not self.correction.of_history.weight.any():  # validation kept the network
+            teacher = teacher.with_weights({NETWORK: 1, SCENARIO: teacher.weights.get(SCENARIO, 0)})
+        trained = np.isin(trainer.problem.valid.targets.indices, trainer.trained_items)
         trust = round(float(trained.mean()), 4) if len(trained) else 1
-        return {"teacher": dict(self.teacher.weights), "teacher_trust": trust}
+        self.choices = {"teacher": dict(teacher.weights), "teacher_trust": trust}
+        trainer.eval()
 
     def notes(self) -> list[str]:
-        """The same in words, for the terms that matter."""
-        if not (weights := self.choices().get("teacher")):
+        """The teacher's weights in words, for the terms that matter."""
+        if not (weights := self.choices.get("teacher")):
             return []
         source = "from validation" if len(self.trainer.problem.valid) else "with no validation"
         terms = (f"{name} {weight:.2g}" for name, weight in weights.items() if abs(weight) >= 0.2)
         return [f"the teacher's weights, {source}: {listing(terms, 30)}"]
 
     @torch.no_grad()
-    def _start(self) -> None:
-        """From the two terms of the teacher that the correction can hold exactly."""
+    def _start(self, rng: np.random.Generator) -> list[int]:
+        """Set the two terms that the correction can hold exactly. Returns each step's size."""
         weights, items = self.teacher.weights, self.network.states.items
         self.correction.reset(weights[NETWORK])
         self.correction.of_history.weight.copy_(weights[SIMILAR] * items)
+        queries = min(_QUERIES_AN_ITEM * len(self.trainer.trained_items), _MOST_QUERIES)
+        steps = max(queries // _QUERIES_A_STEP, _FEWEST_STEPS)
+        return [-(-queries // steps)] * steps
 
     def _queries(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, Events]:
         """Some users, each with the events up to a random one or, without order, a random part."""

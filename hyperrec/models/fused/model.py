@@ -78,6 +78,7 @@ class FusedModel(Model):
             return self._encode_all_items(graphs)
         ids, warm = graphs.has_id[nodes].float(), graphs.warm[nodes]
         if self.training:
+            # One draw for both, so that an item which poses as new has no ID vector either.
             draw = torch.rand(len(nodes), device=nodes.device)
             rate = self.config.id_dropout / (4 if self.ids_stand_alone else 1)
             ids *= (draw >= rate) / (1 - rate)
@@ -85,8 +86,8 @@ class FusedModel(Model):
         x = self._item_features(graphs, nodes, ids, warm, fold)
         read, scored = self.item_layers(x, nodes, warm, graphs.messages.get("item"))
         read = read if self.config.has_histories else scored
-        if self.correction and not self.correction.training:
-            scored = self.correction.items(scored, nodes)
+        if correction := self._trained_correction:
+            scored = correction.items(scored, nodes)
         return Items(read, scored)
 
     def encode_users(
@@ -96,15 +97,16 @@ class FusedModel(Model):
         (events, user, scenario, warm, after), config = queries, self.config
         last, heard = events.last if after is None else after, graphs.messages.get("user")
         users, hears, has_events = (on_device(x, items.device) for x in (user, warm, last >= 0))
-        x = self._states(items, events, after if config.has_histories else 0 * last + NOTHING)
+        after = after if config.has_histories else np.full_like(last, NOTHING)
+        x = self._states(items, events, after)
         if features is not None:
             x = x + _USER_FEATURES * features.to(x)
         (x,) = self.user_layers(x, users, hears & config.has_histories, heard)
         if not (config.has_histories or self.training):
             x = x + _OWN_ITEMS * F.normalize(bags(events, items) @ items.float())
         x = x / config.temperature
-        if self.correction and not self.correction.training:
-            x = self.correction.users(x.float(), self.correction.weights(events, last))
+        if correction := self._trained_correction:
+            x = correction.users(x.float(), correction.weights(events, last))
         known = has_events | self.user_layers.described(users, heard)
         known = known if features is None else known | features.any(1)
         return Users(x + self.shifts(scenario).to(x), ~known)
@@ -176,6 +178,11 @@ class FusedModel(Model):
             if layers.tasks:
                 parts[f"{layers.node} TA layers: {layers.tasks}"] = layers.shared_weights()
         return parts
+
+    @property
+    def _trained_correction(self) -> Correction | None:
+        """It is left out in training mode, where the network learns or its own stage applies it."""
+        return None if self.correction is None or self.correction.training else self.correction
 
     def _encode_all_items(self, graphs: GraphData) -> Items:
         self.encoders.refresh(graphs)

@@ -1,7 +1,7 @@
 """Training the fused model: its stages, and the loss of one step."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hyperrec.data import Histories
 from hyperrec.data.groups import distinct
 from hyperrec.data.histories import indicator
 from hyperrec.errors import listing
@@ -21,7 +22,7 @@ from hyperrec.models.fused.objectives import Objectives
 from hyperrec.models.fused.optimizers import catching_up, ranking_optimizers
 from hyperrec.models.fused.plan import Plan
 from hyperrec.models.problem import Problem
-from hyperrec.models.trainer import ModelTrainer
+from hyperrec.models.trainer import ModelTrainer, Result
 from hyperrec.nn import sampled_softmax
 from hyperrec.nn.precision import mixed_precision
 from hyperrec.training.stage import Stage, warm_up_and_decay
@@ -120,8 +121,8 @@ class FusedTrainer(ModelTrainer):
         else:
             user, row = np.unique(user, return_inverse=True)
             own = self.seen[user]
-        correction = np.log(len(self.trained_items) / len(drawn))
-        offsets = users.new_full((own.shape[0], len(drawn)), correction)
+        log_share = np.log(len(self.trained_items) / len(drawn))
+        offsets = users.new_full((own.shape[0], len(drawn)), log_share)
         offsets[tuple(map(self.tensor, own[:, drawn].nonzero()))] = _NO_NEGATIVE
         offsets, query = offsets.index_select(0, self.tensor(row)), self.tensor(batch.target_query)
         return sampled_softmax(users, query, positives, negatives, offsets)
@@ -218,6 +219,12 @@ class FusedTrainer(ModelTrainer):
         """Distillation, if the model has a correction to train."""
         return [self.distillation.stage()] if self.distillation else []
 
+    def result(self, histories: Mapping[str, Histories]) -> Result:
+        """See `Trainer.result`."""
+        if self.distillation:
+            self.distillation.finish()
+        return super().result(histories)
+
     def trained_nodes(self, node: str) -> Tensor:
         """Those that are in a hyperedge of an objective."""
         graphs = self.problem.graphs.named(self.objectives.tasks[node])
@@ -230,7 +237,7 @@ class FusedTrainer(ModelTrainer):
         chosen["objectives"] = [task for tasks in self.objectives.tasks.values() for task in tasks]
         for _, encoder, inputs in self.encoders():
             chosen |= encoder.choices(inputs)
-        return chosen | (self.distillation.choices() if self.distillation else {})
+        return chosen | (self.distillation.choices if self.distillation else {})
 
     def notes(self) -> list[str]:
         """See `Trainer.notes`."""
