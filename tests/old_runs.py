@@ -9,11 +9,11 @@ from hyperrec.mappings import flatten
 
 SAVED = Path(__file__).parent / "run" / "saved"
 _OF_ALL = ["recommend", "evaluate", "history"]
-# Only in a run without counted columns does a new item get the vector that it got.
+# A new item gets the vector that it got only where no mean of other items places it.
 QUESTIONS = {
     "format-3-sentence": [*_OF_ALL, "another k"],
     "format-3-precise": [*_OF_ALL, "new item", "another k", "in a scenario"],
-    "format-3-said": [*_OF_ALL, "new item", "another k", "decode"],
+    "format-3-said": [*_OF_ALL, "another k", "decode"],
     "format-3-mpt": [*_OF_ALL, "new item", "another k"],
     "format-3-ubert": [*_OF_ALL, "new item", "another k", "predict"],
     "format-3-plugins": [*_OF_ALL, "another k"],

@@ -186,9 +186,13 @@ def test_a_history_encoder_joins_a_study_beside_the_built_in_ones(board):
     ],
 )
 def test_a_faulty_history_encoder_is_named(board, read, cause):
-    bad = hr.history_encoder(type("Bad", (hr.encoders.HistoryEncoder,), {"read": read}))
+    @hr.history_encoder
+    class Bad(hr.encoders.HistoryEncoder):
+        def read(self, *given):
+            return read(self, *given)
+
     with pytest.raises(hr.HyperrecError, match=cause):
-        quick_fit(board, "fused", plugins=bad)
+        quick_fit(board, "fused", plugins=Bad)
 
 
 def test_a_recipe_has_only_the_settings_of_its_own_encoders():

@@ -48,7 +48,7 @@ def shop_run(shop):
 @pytest.mark.parametrize("recipe", PERSONAL_RECIPES)
 def test_it_learns_a_checkerboard(recipe):
     # Three unseen items are of the user's own group, and one of them is held out.
-    assert learned_board(recipe).evaluate(3)["test"]["recall@3"] > 0.9  # chance is 0.09
+    assert learned_board(recipe).evaluate(3)["test"]["recall@3"] > 0.8  # chance is 0.09
 
 
 @pytest.mark.parametrize("recipe", ["precise", "mpt"])

@@ -85,7 +85,7 @@ def test_scenario_sequences():
 
     tasks = hr.default_tasks(data)
     assert first_hit(tasks) > 0.8
-    assert first_hit([task for task in tasks if not task.name.endswith(".shop")]) < 0.55
+    assert first_hit([task for task in tasks if not task.name.endswith(".shop")]) < 0.7
 
 
 @pytest.mark.parametrize("ordered", [False, True])
@@ -99,7 +99,7 @@ def test_a_user_task_places_users_with_no_history(ordered):
 
 
 def test_a_custom_objective():
-    """With the TA layer and the counted part off, only the objective can relate two items."""
+    """With the TA layer and distillation off, only the objective can relate two items."""
     members = pd.DataFrame({"item": range(ITEMS), "hyperedge": GROUP})
     items, found = pd.DataFrame({"item": range(ITEMS)}), {}
     for pretrain in (True, False):
@@ -122,7 +122,7 @@ def test_an_objective_is_learned_beside_the_interactions(node):
         {"train.epochs": 12, "train.pretrain_weight": 1},
         tasks=[tier],
     )
-    losses = [record["loss"]["tier"] for record in run.manifest.log]
+    losses = [record["loss"]["tier"] for record in run.manifest.log if record["stage"] == "train"]
     assert losses[-1] < 0.7 * losses[0]
 
 

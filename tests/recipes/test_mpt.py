@@ -96,7 +96,7 @@ def test_fine_tuning_leaves_the_backbone_as_it_was(shop, tmp_path, recipe, rank)
     weights = quick_fit(shop, recipe, settings).contents.arrays["weights"]
     found = {name.replace(".base_layer", ""): x for name, x in weights.items()}
     for name, expected in made.weights.items():
-        np.testing.assert_array_equal(found[f"network.history.transformer.{name}"], expected)
+        np.testing.assert_array_equal(found[f"model.history.transformer.{name}"], expected)
     assert [x.any() for name, x in found.items() if "lora_B" in name] == [True] * 8 * bool(rank)
 
 
@@ -106,7 +106,7 @@ def test_only_items_without_a_text_of_their_own_have_id_vectors(shop):
     runs = [
         quick_fit(data, "mpt", {"train.lr": lr, "train.weight_decay": 0}) for lr in (1e-12, 0.01)
     ]
-    before, after = (run.contents.arrays["weights"]["network.ids.weight"] for run in runs)
+    before, after = (run.contents.arrays["weights"]["model.tables.0.weight"] for run in runs)
     assert list(np.flatnonzero(np.abs(after - before).max(1) > 1e-6)) == [0, 1, 2]
     assert not runs[1].embeddings().duplicated().any()
 

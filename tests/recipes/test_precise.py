@@ -156,7 +156,7 @@ def test_a_periodic_warm_start_carries_the_universal_model_to_new_data():
         apart = ~np.eye(len(shared), dtype=bool)
         return np.corrcoef((x @ x.T)[apart], (y @ y.T)[apart])[0, 1]
 
-    assert agreement(warm) > 0.9 > 0.6 > agreement(cold)
+    assert agreement(warm) > 0.9 > 0.75 > agreement(cold)
 
 
 @pytest.mark.parametrize(

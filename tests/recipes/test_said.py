@@ -80,7 +80,7 @@ def test_a_real_model_writes_the_titles_back(tmp_path, cli):
 def test_each_worded_attribute_has_a_vector_and_equal_texts_share_one(titled):
     run = quick_fit(titled, "said")
     assert run.manifest.chosen["said"]["attributes"] == ["title", "maker"]  # `genre` is codes
-    assert len(run.contents.output_group("said")["vectors"]) == 39 + 2
+    assert len(run.contents.output_group("encoders/said")["vectors"]) == 39 + 2
     found = run.decode(["i4", "i0"])[["item", "attribute", "text"]].to_numpy().tolist()
     assert found == [
         ["i4", "maker", "acme"],
@@ -120,7 +120,7 @@ def test_the_first_stage_resumes_from_the_cache(titled, monkeypatch, tmp_path):
     monkeypatch.setenv("HYPERREC_CACHE", str(tmp_path))
     with interrupted(("SAID, each text", 2)):
         quick_fit(titled, "said")
-    monkeypatch.setattr(Projector, "_mapped", None)  # which only earlier epochs need
+    monkeypatch.setattr(Projector, "_start_from_the_map", None)  # which only an earlier epoch needs
     assert quick_fit(titled, "said").embeddings().equals(whole.embeddings())
 
 
@@ -156,7 +156,7 @@ def test_what_said_cannot_use_is_refused(titled, board):
         quick_fit(titled, "said", {"model.text_model": language_model("bert")})
     with pytest.raises(hr.HyperrecError, match="no 'blurb', only genre, title, maker"):
         quick_fit(titled, "said", {"said.columns": "title, blurb"})
-    with pytest.raises(hr.HyperrecError, match=r"need model\.text=said"):
+    with pytest.raises(hr.HyperrecError, match=r"needs model\.text=said"):
         quick_fit(titled, "fused", {"said.epochs": 2})
     with pytest.raises(hr.HyperrecError, match=r"only a run with model\.text=said"):
         quick_fit(board, "popular").decode("i0")

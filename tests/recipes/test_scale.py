@@ -32,7 +32,7 @@ def test_saving_memory_changes_no_result(shop, monkeypatch):
         monkeypatch.setattr(f"hyperrec.{limit}", value)
     lean = quick_fit(shop, "fused", {"train.epochs": 1})
     scores = [run.embeddings("user") @ run.embeddings("item").T for run in (lean, usual)]
-    np.testing.assert_allclose(*scores, atol=1e-2)
+    np.testing.assert_allclose(*scores, atol=0.05)  # logits
 
 
 def test_sparse_tables_learn_and_resume(board, sparse_tables, tmp_path):

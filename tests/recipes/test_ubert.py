@@ -225,25 +225,27 @@ def test_each_stage_reads_its_own_scenarios():
 
 @pytest.mark.parametrize("sequence", ["pool", "transformer"])
 def test_the_vectors_are_features_of_the_fused_model(sequence):
-    """Each user has one training event, so only its review tells what comes next."""
+    """The items from 20 on have one event each, so only their reviews tell their group."""
     rng = np.random.default_rng(0)
     rows = [
-        (user, item, position, 3, ["aaaa", "zzzz"][user % 2] + " good")
-        for user in range(400)
-        for position, item in enumerate([rng.choice(["x", "y"]), "ab"[user % 2]])
+        (user, item, position)
+        for user in range(300)
+        for position, item in enumerate(rng.choice(range(user % 2, 20, 2), 3, replace=False))
     ]
-    frame = pd.DataFrame(rows, columns=["user", "item", "position", "rating", "review"])
-    asked = (frame["user"] >= 300) & (frame["position"] == 1)
-    frame["split"] = np.where(asked, np.where(frame["user"] >= 340, "test", "valid"), "train")
-    settings = {"model.text": "ubert", "model.text_model": language_model(), "train.epochs": 30}
+    rows += [(1000 + item, item, 0) for item in range(20, 120)]
+    frame = pd.DataFrame(rows, columns=["user", "item", "position"])
+    frame = frame.assign(rating=3, review=np.where(frame["item"] % 2, "aaaa good", "zzzz good"))
+    settings = {"model.text": "ubert", "model.text_model": language_model(), "train.epochs": 15}
     settings |= {"model.sequence": sequence, "ubert.pretrain_epochs": 0, "ubert.epochs": 1}
 
-    def hits(**model):
-        run = quick_fit(hr.Dataset(frame), "fused", settings | {"model": model}, tasks=[])
-        return run.evaluate(1)["test"]["hr@1"]
+    def own_group(**model):
+        given = settings | {"model": model, "model.distil": False}
+        run = quick_fit(hr.Dataset(frame), "fused", given, tasks=[], split="none")
+        found = run.recommend(history=[[item] for item in range(20, 120)], allowed=range(20), k=1)
+        return (found["item"].astype(int) % 2 == np.arange(100) % 2).mean()
 
-    assert hits() > 0.9
-    assert hits(shuffle="text") < 0.7
+    assert own_group() > 0.9
+    assert own_group(shuffle="text") < 0.7
 
 
 @pytest.mark.parametrize("stage", ["pretrain", "ratings", "train"])

@@ -61,7 +61,7 @@ def test_an_old_snapshot_still_reads_histories_and_places_items():
 
 
 @pytest.mark.parametrize("name", [name for name in QUESTIONS if "new item" not in QUESTIONS[name]])
-def test_in_a_run_with_counted_columns_a_new_item_is_still_like_the_one_it_was(name, as_recorded):
+def test_a_new_item_that_other_items_place_is_still_like_the_one_it_was(name, as_recorded):
     before = json.loads((SAVED / f"{name}.json").read_text())["new item"]["everywhere"]
     now = ask(hr.load_run(name), "new item")["everywhere"]
     assert np.corrcoef(now, before)[0, 1] > 0.7

@@ -42,7 +42,7 @@ def test_two_processes_learn_as_one_does_and_resume_after_one_is_killed(tmp_path
     assert all(vectors(name).equals(vectors("unbroken")) for name in ("killed", "own-0", "own-1"))
     assert vectors("sparse-0").equals(vectors("sparse-1"))
     alone = hr.fit(data, settings={"train.epochs": 8, "model.text": "none"}, verbose=False)
-    # The network's own figure: the counted part would solve this without any training.
+    # The network's own figure: distillation would solve this without any training.
     runs = alone, hr.load_run(tmp_path / "unbroken"), hr.load_run(tmp_path / "sparse-0")
     figures = [run.manifest.log[-1]["validation"] for run in runs]
     assert figures == pytest.approx([figures[0]] * 3, abs=0.06)
