@@ -99,14 +99,14 @@ def metrics(manifest: Manifest, figures: Mapping[str, Any]) -> None:
         print("no held-out rows could be scored, so there are no metrics")
         return
     popular = "popular, biases" if manifest.biases else "popular"
-    rivals = {popular: merged(manifest.popularity, manifest.biases)}
+    baselines = {popular: merged(manifest.popularity, manifest.biases)}
     if (best := manifest.baseline) and best.recipe != "popular":
-        rivals = {best.recipe: best.metrics} | rivals
+        baselines = {best.recipe: best.metrics} | baselines
     names = [name for name in merged(*figures.values()) if name not in ("scenarios", "users")]
     last, own = list(figures)[-1], manifest.recipe
     # A baseline has figures only at the usual cut-offs.
-    rivals = {n: its for n, its in rivals.items() if its.get(last, {}).keys() & names[1:]}
-    models = {own: figures} | {name: its for name, its in rivals.items() if name != own}
+    baselines = {n: its for n, its in baselines.items() if its.get(last, {}).keys() & names[1:]}
+    models = {own: figures} | {name: its for name, its in baselines.items() if name != own}
     vectors = {"vectors alone": manifest.vectors} if manifest.vectors else {}
     shown = {own: figures} | vectors | models
     groups = [
@@ -127,7 +127,7 @@ def metrics(manifest: Manifest, figures: Mapping[str, Any]) -> None:
         table(
             ["", *group], ([name, *(found.get(name) for found in group.values())] for name in names)
         )
-    if best and rivals and "valid" in figures:
+    if best and baselines and "valid" in figures:
         _say(f"the best cheap baseline on validation is {best.recipe}")
     _protocol(manifest.protocol)
     if when := manifest.figures_from:

@@ -35,7 +35,9 @@ def bpr(queries: Tensor, keys: Tensor, query: Tensor, positive: Tensor, negative
     return (F.softplus(scores[:, 1:] - scores[:, :1]) * drawn).sum() / drawn.sum().clamp(min=1)
 
 
-def bpr_against_users(queries: Tensor, query: Tensor, positives: Tensor, rivals: Tensor) -> Tensor:
+def bpr_against_users(
+    queries: Tensor, query: Tensor, positives: Tensor, is_negative: Tensor
+) -> Tensor:
     """PRECISE's targeted loss (https://arxiv.org/abs/2412.06308): BPR with users as negatives.
 
         L = mean of −log σ(own query · positive − another query · positive)
@@ -44,14 +46,14 @@ def bpr_against_users(queries: Tensor, query: Tensor, positives: Tensor, rivals:
         queries: the users' vectors, [n, d].
         query: each example's row of `queries`, [batch].
         positives: the vector of each example's item, [batch, d].
-        rivals: [batch, n], true where a query is a negative for that positive.
+        is_negative: [batch, n], true where a query is a negative for that positive.
 
     Returns:
-        L, a scalar: the mean over the true entries of `rivals`, or 0 if there are none.
+        L, a scalar: the mean over the true entries of `is_negative`, or 0 if there are none.
     """
     scores = (positives @ queries.T).float()
     losses = F.softplus(scores - scores.gather(1, query[:, None]))
-    return (losses * rivals).sum() / rivals.sum().clamp(min=1)
+    return (losses * is_negative).sum() / is_negative.sum().clamp(min=1)
 
 
 def alignment(queries: Tensor, keys: Tensor, query: Tensor, key: Tensor) -> Tensor:
@@ -93,9 +95,9 @@ def sampled_softmax(
     Returns:
         L, a scalar.
     """
-    rivals = _LogSumExp.apply(torch.addmm(offsets, queries, negatives.T))
+    others = _LogSumExp.apply(torch.addmm(offsets, queries, negatives.T))
     own = (queries.index_select(0, query).float() * positives.float()).sum(1)
-    return F.softplus(rivals.index_select(0, query) - own).mean()
+    return F.softplus(others.index_select(0, query) - own).mean()
 
 
 class _LogSumExp(torch.autograd.Function):

@@ -34,8 +34,8 @@ def retrieve(
         return kept(items, open_ if blocked is None else open_ & ~blocked[items.indices])
 
     voters = top(history.senders.nodes, _VOTERS)
-    on_shelves = top(voters, 8) @ graph.shelves[0] @ graph.shelves[1]
-    votes = _shares(allowed(voters @ graph.votes)) + 0.1 * _shares(on_shelves)
+    alike = top(voters, 8) @ graph.top_members[0] @ graph.top_members[1]
+    votes = _shares(allowed(voters @ graph.votes)) + 0.1 * _shares(alike)
     for task, senders in states.groups.items():
         of_group = _shares(allowed(senders.nodes @ graph.groups[task][1].links))
         votes += 0.5 / len(states.groups) ** 0.5 * of_group

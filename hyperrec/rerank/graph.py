@@ -48,7 +48,7 @@ class LiveGraph:
     """By task over users, each user's hyperedges, and the items of each hyperedge's members."""
     votes: Csr
     """[items, items]: a fixed sum of links, which retrieves candidates."""
-    shelves: tuple[Csr, Csr]
+    top_members: tuple[Csr, Csr]
     """Each item's hyperedges, and each hyperedge's best-sellers, which are candidates too."""
 
     @property
@@ -126,16 +126,16 @@ class GraphBuilder:
                 given[task.name], link = self._reused(task.name, [its], _item_link, its, items)
                 links[task.name] = {SHARED: link}
 
-        shelves = empty(items, 1), empty(1, items)
+        top_members = empty(items, 1), empty(1, items)
         if given:
             inputs = [members.get(name, _NO_MEMBERS) for name in given]
             alike = self._reused(COMPOSED, inputs, task_links.alike, [*given.values()])
             links[COMPOSED] = self._composed(alike, tables)
             votes += [(0.3, alike), *((0.15, m) for m in _tables(links[COMPOSED]))]
-            shelves = _shelves([*given.values()], facts[:, 0])
+            top_members = _top_members([*given.values()], facts[:, 0])
         all_votes = top_sum(votes, 2 * most_links(items))
         events = self._events_by_scenario(past)
-        return LiveGraph(past.end, facts, events, links, groups, all_votes, shelves)
+        return LiveGraph(past.end, facts, events, links, groups, all_votes, top_members)
 
     @property
     def alike(self) -> Csr | None:
@@ -190,7 +190,7 @@ def _item_link(members: Memberships, items: int) -> tuple[Incidence, Link]:
     return cosines, task_links.item_link(cosines)
 
 
-def _shelves(tasks: Sequence[Incidence], selling: np.ndarray) -> tuple[Csr, Csr]:
+def _top_members(tasks: Sequence[Incidence], selling: np.ndarray) -> tuple[Csr, Csr]:
     sending, receiving = (sparse.hstack(sides, format="csr") for sides in zip(*tasks, strict=True))
     members = scaled(receiving.T.tocsr(), None, selling + 0.1 / len(selling))
     members = top(scaled(members, 1 / members.sum(1).clip(1e-30)), _BEST_SELLERS)

@@ -104,8 +104,8 @@ def _losses(scorer: PairScorer, examples: Examples, as_new: float = 0) -> tuple[
     highest = torch.segment_reduce(scores.detach(), "max", lengths=sizes)
     shifted = scores - highest[query]
     odds, hit, none = shifted.exp(), examples.label > 0, torch.zeros(len(sizes))
-    rivals = none.index_add(0, query, odds * ~hit).index_select(0, query)
-    ranking = (examples.label * ((rivals + odds + 1e-20).log() - shifted)).sum()
+    others = none.index_add(0, query, odds * ~hit).index_select(0, query)
+    ranking = (examples.label * ((others + odds + 1e-20).log() - shifted)).sum()
     return ranking, (none.index_add(0, query, odds).log() + highest).square().sum()
 
 

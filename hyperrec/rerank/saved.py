@@ -38,7 +38,7 @@ class Record(BaseModel, frozen=True):
 def graph_arrays(graph: LiveGraph) -> dict[str, np.ndarray]:
     """The graph as flat arrays by name. A `Record` keeps the names of its tasks and links."""
     matrices = {"events": graph.events, "votes": graph.votes}
-    matrices |= {f"shelves/{n}": m for n, m in enumerate(graph.shelves)}
+    matrices |= {f"top_members/{n}": m for n, m in enumerate(graph.top_members)}
     for n, link in enumerate(link for its in graph.links.values() for link in its.values()):
         matrices |= within(f"links/{n}", vars(link))
     for n, (members, table) in enumerate(graph.groups.values()):
@@ -73,7 +73,7 @@ def graph_of(arrays: Mapping[str, np.ndarray], record: Record) -> LiveGraph:
             for n, task in enumerate(record.groups)
         },
         matrix("votes"),
-        (matrix("shelves/0"), matrix("shelves/1")),
+        (matrix("top_members/0"), matrix("top_members/1")),
     )
 
 

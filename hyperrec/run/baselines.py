@@ -16,22 +16,22 @@ _UNTRIED = ("buy-again", "trending", "popular")
 
 
 def best_baseline(
-    rival_of: Recipe, problem: Problem, split: Split, histories: Mapping[str, Histories]
+    recipe: Recipe, problem: Problem, split: Split, histories: Mapping[str, Histories]
 ) -> Baseline | None:
-    """The one that is best on validation, if any other than `rival_of` suits the data.
+    """The one that is best on validation, if any other than `recipe` suits the data.
 
     `split` is the one asked for. A warm start may have spoiled its validation rows for the model,
     but not for a baseline.
     """
     if not len(problem.valid):
         problem = replace(problem, split=split, valid=Histories.held_out(split, Part.VALID))
-    problem, train = replace(problem, earlier={}), TrainSettings(metric=rival_of.train.metric)
+    problem, train = replace(problem, earlier={}), TrainSettings(metric=recipe.train.metric)
     kinds = (RECIPES[name] for name in (RECIPES if len(problem.valid) else _UNTRIED))
     counting = [kind(train=train) for kind in kinds if issubclass(kind, Counting)]
-    cheap = [r for r in counting if r.name != rival_of.name and r.is_cheap_baseline(problem.split)]
+    cheap = [r for r in counting if r.name != recipe.name and r.is_cheap_baseline(problem.split)]
     if not cheap:
         return None
-    trainers = ((recipe.name, recipe.build(problem)) for recipe in cheap)
+    trainers = ((its.name, its.build(problem)) for its in cheap)
     name, best = (
         max(trainers, key=lambda x: x[1].validate()) if len(problem.valid) else next(trainers)
     )

@@ -91,7 +91,7 @@ def after_the_manuals_sql(export, *statements):
     manual = "".join(re.findall(r"(?s)```sql\n(.*?)```", page))
     script = [
         "BEGIN; CREATE SCHEMA hyperrec_test; SET LOCAL search_path = hyperrec_test, public;",
-        manual.replace("vector(512)", f"vector({manifest(export)['dimension']})"),
+        manual.replace("vector(128)", f"vector({manifest(export)['dimension']})"),
         *(f"{statement};" for statement in statements),
         "ROLLBACK;",
     ]
@@ -107,6 +107,19 @@ def after_the_manuals_sql(export, *statements):
 def for_each_user(column, k):
     one = f"ARRAY(SELECT {column} FROM recommend(id, {k}))"
     return f"SELECT json_object_agg(id, {one}) FROM users"
+
+
+@with_postgres
+def test_postgresqls_candidates_are_reranked_as_recommend_ranks_them(shop, cli, tmp_path):
+    run = quick_fit(shop, "fused", {"rerank.enabled": True}, out="run")
+    run.export(tmp_path / "sql", "pgvector")
+    asked = "SELECT json_agg(item) FROM recommend('u1', 100)"
+    (candidates,) = after_the_manuals_sql(tmp_path / "sql", asked)
+    Path("candidates.txt").write_text("\n".join(candidates))
+    out = cli("recommend", "run", "u1", "--allow", "candidates.txt", "-k", 5)[1]
+    expected = list(run.recommend("u1", k=5)["item"])
+    assert list(run.rerank(candidates, user="u1", k=5)["item"]) == expected
+    assert [line.split(",")[1] for line in out.splitlines()[1:]] == expected
 
 
 @with_postgres

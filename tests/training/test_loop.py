@@ -61,7 +61,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_by_name(scalar):
 def train_on_subsets(checkpoint=None, stop_at=None):
     """Node subsets, two optimisers, dropout and three stages; returns the weights."""
     torch.manual_seed(0)
-    model = nn.Sequential(hr.encoders.IdTable(20, 4, sparse=True), nn.Dropout(0.5), nn.Linear(4, 1))
+    model = nn.Sequential(hr.nn.IdTable(20, 4, sparse=True), nn.Dropout(0.5), nn.Linear(4, 1))
     steps = count()
 
     def loss(nodes, rng):
@@ -100,4 +100,4 @@ def test_only_the_nodes_of_a_batch_move():
     torch.manual_seed(0)
     moved = train_on_subsets()["0.weight"]
     torch.manual_seed(0)
-    assert (moved != hr.encoders.IdTable(20, 4).weight).any(1).tolist() == [True] * 19 + [False]
+    assert (moved != hr.nn.IdTable(20, 4).weight).any(1).tolist() == [True] * 19 + [False]

@@ -14,7 +14,7 @@ from hyperrec.training import Stage
 
 _TOKENS_A_STEP = 768
 _MOST_SHARED_STEPS = 500
-_FEWEST_RIVALS = 4096
+_SMALLEST_VOCABULARY = 4096
 _TEXTS_TO_JUDGE = 256
 _TEXTS_AT_ONCE = 32
 _START = 4
@@ -50,7 +50,7 @@ class Projector(nn.Module):
         self.vectors = nn.Parameter(self._mapped(slice(None)).detach())
         # Where the texts hold many tokens, the others add little but cost to the softmax.
         self.vocabulary = self.ids[known].unique()
-        if len(self.vocabulary) < _FEWEST_RIVALS:
+        if len(self.vocabulary) < _SMALLEST_VOCABULARY:
             self.vocabulary = torch.arange(len(embeddings), device=embeddings.device)
         self._logits = partial(writer.logits, head=writer.head(self.vocabulary))
 
