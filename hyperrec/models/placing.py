@@ -37,7 +37,7 @@ def principal_axes(vectors: Tensor) -> Tensor:
     sample = vectors[:: len(vectors) // _MOST_POPULAR + 1]
     axes = torch.linalg.eigh(gram(sample - sample.mean(0))).eigenvectors.flip(1)
     signs = axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()  # else each is a library's
-    return (axes * signs).to(vectors)
+    return (axes * signs).to(vectors).contiguous()  # as it is once saved, so that it rounds alike
 
 
 def popular_user(items: Tensor, events: Tensor) -> Tensor:

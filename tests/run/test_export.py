@@ -127,8 +127,8 @@ def test_postgresql_finds_our_recommendations(run, tmp_path):
     run.export(tmp_path, "pgvector")
     asked = for_each_user("item", 5), for_each_user("score", 5), for_each_user("item", 99)
     items, scores, unseen = after_the_manuals_sql(tmp_path, *asked)
-    assert items == lists(run.recommend(k=5), "user", "item")
-    for user, expected in lists(run.recommend(k=5), "user", "score").items():
+    assert items == lists(run.recommend(k=5, rerank=False), "user", "item")
+    for user, expected in lists(run.recommend(k=5, rerank=False), "user", "score").items():
         assert scores[user] == pytest.approx(expected, abs=1e-4)
     assert {len(its) for its in unseen.values()} == {40 - 8}
     with pytest.raises(RuntimeError, match="unknown user nobody"):
