@@ -236,7 +236,7 @@ def test_an_update_has_the_guests_of_its_run_whatever_the_day_holds(tmp_path):
     today = log(["guest", "7.0", *["0"] * 12], ["i1", *(f"new{n}" for n in range(13))])
     today.to_csv(tmp_path / "today.csv", index=False)
     added = hr.update(run, tmp_path / "today.csv", verbose=False).manifest.updates[-1]
-    assert (added["users"], added["events"]) == (0, 13)
+    assert (added.users, added.events) == (0, 13)
     with pytest.raises(hr.HyperrecError, match=r"missing_ids=\{'user': \['guest'\]\}"):
         hr.update(run, hr.Dataset(today), verbose=False)
 

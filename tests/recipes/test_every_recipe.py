@@ -121,9 +121,9 @@ def test_cold_nodes_are_in_no_hyperedge_that_interactions_define(shop, node):
     cold = run.vocabulary(node).nums(run.contents.tables["events"].query("part == 'test'")[node])
     tasks = [task for task in run.manifest.tasks if task.node == node]
     for task in tasks:
-        members = run.contents.arrays["hypergraphs"][f"{task['name']}/node"]
-        assert np.isin(cold, members).any() != task["reads_interactions"]
-    assert {task["reads_interactions"] for task in tasks} == {True, False}
+        members = run.contents.arrays["hypergraphs"][f"{task.name}/node"]
+        assert np.isin(cold, members).any() != task.reads_interactions
+    assert {task.reads_interactions for task in tasks} == {True, False}
 
 
 SMALL = {

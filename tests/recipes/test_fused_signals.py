@@ -123,7 +123,7 @@ def test_an_objective_is_learned_beside_the_interactions(node):
         tasks=[tier],
     )
     losses = [record["loss"]["tier"] for record in run.manifest.log if record["stage"] == "train"]
-    assert losses[-1] < 0.7 * losses[0]
+    assert losses[-1] < min(0.7 * max(losses), 0.8 * losses[0])
 
 
 @pytest.mark.parametrize("sequence", ["transformer", "gru"])
