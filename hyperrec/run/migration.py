@@ -66,8 +66,6 @@ class Format3Model(LinearModel):
         self.network = FusedModel(config.network)
         self.scenario, self.counted = self.network.scenario, config.dim - config.network.dim
         vars(self)["encoders"] = self.network.encoders
-        for _, encoder in [] if config.places_items else self.encoders.named():
-            vars(encoder)["inputs_for"] = lambda new: None  # it is here to rate or to decode
 
     def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **options: Any) -> Any:
         """A snapshot lacks the weights that only training used, so those stay as they are."""
