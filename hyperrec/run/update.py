@@ -73,7 +73,7 @@ def update(
         if isinstance(data, str | PathLike):
             data = load_later(run, path=data)
         tasks, plugged = gather(plugins)
-        plugged = [*{plugin.name: plugin for plugin in (*run.plugins, *plugged)}.values()]
+        plugged = [*{(its.kind, its.name): its for its in (*run.plugins, *plugged)}.values()]
         contents = _Update(run, as_dataset(data), tasks, retire).contents(plugged, reporter)
         updated = Run(contents, plugins=plugged)
         reporter.say(*updated.manifest.updates[-1].notes)
